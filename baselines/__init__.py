@@ -1,0 +1,1 @@
+"""The baselines, one file each, written against the public API of appbench alone."""

@@ -1,0 +1,1 @@
+"""Datasets, and the protocol, splits and batching that they share."""

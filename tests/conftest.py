@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Set before anything imports torch or W&B, and inherited by the commands that tests start.
+os.environ.update(APPBENCH_OFFLINE="1", WANDB_MODE="disabled", HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["APPBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("APPBENCH_TEST_DATA")):
+        pytest.skip("set APPBENCH_TEST_DATA to a folder of real data (see docs/development.md)")
+    return Path(folder).resolve()
