@@ -33,8 +33,7 @@ class Demo(Dataset):
             raise UserError(f"Cannot share {self.events} events among {self.users} users: give each at least one.")
 
     def files(self) -> list[Path]:
-        """The code that makes the records, so that a cached copy never outlives it."""
-        return [Path(__file__), Path(behaviour.__file__), Path(catalogue.__file__)]
+        return []
 
     def settings(self) -> dict[str, Any]:
         return asdict(self)

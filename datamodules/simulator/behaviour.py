@@ -121,6 +121,8 @@ def _schedule(
     # Each user gets a stretch of one long timeline, so that one sort and one running maximum serve them all.
     stretch = user[starts] * 2.0 * world.days * DAY
     idle = np.maximum.accumulate(np.sort(wish + stretch) - elapsed[starts]) - stretch
+    # What would run past the last day is brought forward.
+    idle = np.minimum(idle, world.days * DAY - np.cumsum(np.bincount(user, takes))[user[starts]])
     return world.start.replace(tzinfo=UTC).timestamp() + np.repeat(idle, lengths) + elapsed
 
 
