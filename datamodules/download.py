@@ -28,7 +28,7 @@ def fetch(url: str, dataset: str, is_intact: Callable[[Path], object]) -> Path:
             if not is_intact(scratch):
                 raise UserError
     except requests.HTTPError as error:
-        cause = f"the server answered {error.response.status_code} {error.response.reason}"
+        cause = str(error).partition(" for url")[0]  # such as "404 Client Error: Not Found"
     except requests.exceptions.ChunkedEncodingError:
         cause = "the transfer was cut off"
     except requests.exceptions.SSLError:
