@@ -15,7 +15,10 @@ SIMULATED_MARK = 1_999_000_111
 def parse(
     content: bytes, source: Path, expected: str, schema: pl.Schema, separator: str, *, header: bool, **convert: pl.Expr
 ) -> pl.DataFrame:
-    """Read `schema`, then apply `convert`. A line that leaves a null is an error, unless it is blank."""
+    """Read `schema`, then apply `convert`. A line that leaves a null is an error, unless it is blank.
+
+    A column named `unused` is checked but not kept.
+    """
 
     def refuse(index: int, found: str) -> NoReturn:
         raise UserError(f"{source}, line {index + 1}: expected {expected}, found {found}. Get a fresh copy.")
@@ -33,24 +36,24 @@ def parse(
         truncate_ragged_lines=True,
         raise_if_empty=False,
     )
+    bad = pl.any_horizontal(pl.exclude("surplus").is_null()) | pl.col("surplus").is_not_null()
     try:
-        table = scan.with_columns(**convert).collect()
+        table = scan.with_columns(**convert).select(pl.exclude("surplus", "unused"), bad=bad).collect()
     except pl.exceptions.ComputeError:
         try:
             content.decode()
         except UnicodeDecodeError as error:
             refuse(content.count(b"\n", 0, error.start), "bytes that are not UTF-8")
         raise
-    bad = pl.any_horizontal(pl.exclude("surplus").is_null()) | pl.col("surplus").is_not_null()
-    if suspects := table.select(pl.arg_where(bad) + header).to_series().to_list():
+    if suspects := (table["bad"].arg_true() + header).to_list():
         lines = content.split(b"\n", suspects[-1] + 1)
         for index in suspects:
             if line := lines[index].strip():
                 refuse(index, repr(line[:100].decode(errors="replace")))
-        table = table.filter(~bad)
+        table = table.filter(~pl.col("bad"))
     if table.is_empty():
         raise UserError(f"{source} has no rows: expected {expected}. Get a fresh copy.")
-    return table.drop("surplus")
+    return table.drop("bad").rechunk()
 
 
 def seconds(layout: str) -> pl.Expr:

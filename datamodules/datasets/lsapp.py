@@ -16,7 +16,7 @@ PUBLISHED_ROWS = 3_658_589
 EVENT_TYPES = ["Opened", "Closed", "User Interaction", "Broken"]
 HEADER = "user_id session_id timestamp app_name event_type"
 _SCHEMA = pl.Schema(
-    {"user": pl.Int32(), "session": pl.Int64(), "time": pl.String(), "app": pl.Categorical(), "type": pl.String()}
+    {"user": pl.Int32(), "unused": pl.Int64(), "time": pl.String(), "app": pl.Categorical(), "type": pl.String()}
 )
 
 

@@ -23,7 +23,7 @@ _FILES = {
     POI: ("base_poi.rar", rb"\d+(\t\d+){2}"),
 }
 _SCHEMA = pl.Schema(
-    {"user": pl.UInt16(), "time": pl.String(), "place": pl.Int32(), "app": pl.UInt16(), "bytes": pl.Float32()}
+    {"user": pl.UInt16(), "time": pl.String(), "place": pl.Int32(), "app": pl.UInt16(), "unused": pl.Float32()}
 )
 
 
@@ -43,7 +43,7 @@ class Tsinghua(Dataset):
         trace, apps, categories, poi = self.files()
         content = unpack_one(trace, TRACE)
         expected = "`user YYYYMMDDHHMMSS station app bytes`"
-        rows = parse(content, trace, expected, _SCHEMA, " ", header=False, time=seconds("%Y%m%d%H%M%S")).drop("bytes")
+        rows = parse(content, trace, expected, _SCHEMA, " ", header=False, time=seconds("%Y%m%d%H%M%S"))
         self.simulated, self.note = provenance(content, rows.height, PUBLISHED_ROWS)
         steps = [("rows in the trace", rows.height)]
         if launches_only:
