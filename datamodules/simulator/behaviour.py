@@ -13,7 +13,7 @@ HOUR, DAY = 3600, 86400
 HOME, WORK, SHOPS, TRANSIT = range(4)
 PLACE_KINDS = 4  # a place's kind is its id modulo this
 DAY_PARTS = 6
-OWN_APPS = 24
+OWN_APPS, COMMON_APPS = 28, 16  # each user has so many, and the most popular are on every phone
 MEAN_SESSION = 8.4  # events
 GLANCE = 15  # seconds; after a shorter stay, people tend to switch back
 BLOCK = 500_000  # events simulated at once, which bounds the working memory
@@ -61,16 +61,14 @@ def apportion(total: int, weights: NDArray[np.float64]) -> Ints:
 
 def _draw_habits(world: World, users: int, rng: np.random.Generator) -> Habits:
     liking = rng.gumbel(size=(users, world.apps)) - 1.2 * np.log(np.arange(world.apps) + 2)
+    liking[:, :COMMON_APPS] += 100
     own = np.argsort(-liking, axis=1)[:, :OWN_APPS]
-    everyone = np.arange(users)[:, None]
-    owns = np.zeros((users, world.apps), bool)
-    owns[everyone, own] = True
 
     def table(cues: int) -> Ints:
-        """For each cue, most people follow a common custom if they have its app. The rest have their own."""
-        custom = rng.integers(16, size=cues)
-        personal = own[everyone, rng.integers(OWN_APPS, size=(users, cues))]
-        return np.where(owns[:, custom] & (rng.random((users, cues)) < 0.85), custom, personal)
+        """For each cue, most people follow a common custom. The rest have their own."""
+        custom = (np.arange(cues) + rng.integers(1, COMMON_APPS, size=cues)) % COMMON_APPS  # never the cue itself
+        personal = np.take_along_axis(own, rng.integers(OWN_APPS, size=(users, cues)), axis=1)
+        return np.where(rng.random((users, cues)) < 0.88, custom, personal)
 
     return Habits(own, table(world.apps), table(DAY_PARTS), table(PLACE_KINDS))
 
@@ -149,13 +147,13 @@ def _choose_apps(
 ) -> Ints:
     """Each event switches back, follows from the app before, suits the time or the place, or is just a favourite."""
     count = len(user)
-    back = rng.random(count) < np.where(np.roll(dwell, 1) < GLANCE, 0.55, 0.05)
+    back = rng.random(count) < np.where(np.roll(dwell, 1) < GLANCE, 0.4, 0.03)
     motive = rng.random(count)
-    follows = motive < 0.5
+    follows = motive < 0.55
     slot = ((OWN_APPS + 1) ** rng.random(count)).astype(np.int64) - 1  # about Zipf's law
     at_time = habits.at_time[user, time % DAY * DAY_PARTS // DAY]
     at_place = habits.at_place[user, place % PLACE_KINDS]
-    app = np.select([motive > 0.82, motive > 0.7], [at_time, at_place], habits.own[user, slot])
+    app = np.select([motive > 0.83, motive > 0.71], [at_time, at_place], habits.own[user, slot])
     for position in range(1, lengths.max()):
         starts, lengths = starts[lengths > position], lengths[lengths > position]
         now = starts + position

@@ -54,7 +54,7 @@ def test_people_switch_back_after_a_glance_and_sleep_at_night():
     log = prepare(Demo())
     now = np.flatnonzero(log.depth >= 2)
     back, glance = log.app[now] == log.app[now - 2], (log.last - log.first)[now - 1] < behaviour.GLANCE
-    assert back[glance].mean() > back[~glance].mean() + 0.3
+    assert back[glance].mean() > back[~glance].mean() + 0.2
     by_hour = np.bincount(log.first // 3600 % 24)
     assert by_hour[20] > 4 * by_hour[3]
 
