@@ -1,0 +1,122 @@
+"""Records to events: the five steps that every dataset goes through."""
+
+import numpy as np
+import polars as pl
+
+from datamodules.datasets.base import Dataset
+from datamodules.errors import UserError
+from datamodules.event_log import EventLog, Ints
+from datamodules.protocol import Protocol
+
+MAX_APPS = 100_000
+
+user, app, time = pl.col("user"), pl.col("app"), pl.col("time")
+
+
+def clean(dataset: Dataset, protocol: Protocol) -> EventLog:
+    """Read a dataset and turn its records into events."""
+    records = dataset.read(protocol.launches_only)
+    rows, steps = records.rows, list(records.steps)
+
+    def count(frame: pl.DataFrame, step: str, advice: str) -> pl.DataFrame:
+        if frame.is_empty():
+            raise UserError(f"{dataset.name}: the step “{step}” leaves none of {steps[-1][1]:,}. {advice}")
+        steps.append((step, frame.height))
+        return frame
+
+    if rows.is_empty():
+        emptied = next((step for step, left in steps if not left), "read")
+        raise UserError(f"{dataset.name}: no record is left after “{emptied}”. Check the file and the options.")
+    if "offset" not in rows.columns:
+        rows = rows.with_columns(offset=pl.lit(0, pl.Int32))
+    if "place" not in rows.columns:
+        rows = rows.with_columns(place=pl.lit(None, pl.Int32))
+    user_ids, user_names = _number(rows["user"])
+    rows = _sort(rows.select("time", "app", "offset", "place", user=user_ids))
+    steps.append((f"sort, keeping {_count_duplicates(rows):,} duplicates of the record before", rows.height))
+
+    events = count(_merge(rows, protocol.merge_gap), "merge records into events", "")
+    sizes = np.bincount(events["user"].to_numpy())
+    events = count(
+        events.filter(np.repeat(sizes >= protocol.min_events, sizes)),
+        f"drop users with fewer than {protocol.min_events} events",
+        f"The largest user has {sizes.max():,}: bring a longer log or lower --min-events.",
+    )
+    depth, session_size = _sessions(events, protocol.session_gap)
+    events = count(
+        events.with_columns(depth=depth).filter(session_size <= protocol.max_session),
+        f"drop sessions of more than {protocol.max_session:,} events",
+        "Check the unit of the times, or raise --max-session.",
+    )
+
+    apps, app_names = _number(events["app"])
+    if len(app_names) > MAX_APPS:
+        raise UserError(f"{dataset.name} has {len(app_names):,} apps; the limit is {MAX_APPS:,}. Check --app-column.")
+    kept = np.bincount(events["user"].to_numpy(), minlength=len(user_names)) > 0
+    listed = None if records.poi is None else records.poi["place"]
+    places, place_names = _number(events["place"], also=listed)
+    categories, category_names = _number(pl.Series([records.categories.get(a) for a in app_names], dtype=pl.String))
+    return EventLog(
+        user=(np.cumsum(kept, dtype=np.int32) - 1)[events["user"].to_numpy()],
+        app=apps,
+        place=places,
+        **{column: events[column].to_numpy() for column in ("first", "last", "offset", "depth")},
+        app_category=categories,
+        poi=_poi_table(records.poi, place_names),
+        users=[name for name, keep in zip(user_names, kept, strict=True) if keep],
+        apps=app_names,
+        places=place_names,
+        categories=category_names,
+        name=dataset.name,
+        simulated=dataset.simulated,
+        note=dataset.note,
+        protocol=protocol,
+        steps=steps,
+    )
+
+
+def _number(column: pl.Series, also: pl.Series | None = None) -> tuple[Ints, list[str]]:
+    """Replace values by their rank among the sorted names (those of `also` included). Nulls get the next id."""
+    values = column.drop_nulls().unique()
+    texts = values.cast(pl.String).to_list()
+    names = sorted({*texts, *([] if also is None else also.cast(pl.String))})
+    rank = {name: index for index, name in enumerate(names)}
+    ids = pl.Series([rank[text] for text in texts], dtype=pl.Int32)
+    if not texts:
+        return np.full(len(column), len(names), np.int32), names
+    numbered = column.to_physical().replace_strict(values.to_physical(), ids, default=len(names), return_dtype=pl.Int32)
+    return numbered.to_numpy(), names
+
+
+def _sort(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sort stably by user and time. Logs come in long sorted runs, which a merge sort on one key makes use of."""
+    seconds = rows["time"].to_numpy()
+    key = rows["user"].to_numpy().astype(np.int64) * (np.ptp(seconds) + 1) + (seconds - seconds.min())
+    return rows[np.argsort(key, kind="stable")]
+
+
+def _count_duplicates(rows: pl.DataFrame) -> int:
+    return rows.select(((user == user.shift()) & (app == app.shift()) & (time == time.shift())).sum()).item()
+
+
+def _merge(rows: pl.DataFrame, gap: int) -> pl.DataFrame:
+    joins = (user == user.shift()) & (app == app.shift()) & (time.diff() < gap)
+    opens = rows.select(~joins.fill_null(False)).to_series()
+    closes = opens.shift(-1, fill_value=True)
+    return rows.filter(opens).rename({"time": "first"}).with_columns(last=rows["time"].filter(closes))
+
+
+def _sessions(events: pl.DataFrame, gap: int) -> tuple[Ints, Ints]:
+    """For each event, how many come before it in its session, and the size of that session."""
+    opens = (user != user.shift()) | (pl.col("first") - pl.col("last").shift() > gap)
+    starts = events.select(opens.fill_null(True)).to_series().arg_true().cast(pl.Int32).to_numpy()
+    sizes = np.diff(starts, append=events.height)
+    return np.arange(events.height, dtype=np.int32) - np.repeat(starts, sizes), np.repeat(sizes, sizes)
+
+
+def _poi_table(poi: pl.DataFrame | None, places: list[str]) -> np.typing.NDArray[np.float32]:
+    if poi is None:
+        return np.zeros((len(places), 0), np.float32)
+    listed = poi.with_columns(pl.col("place").cast(pl.String)).unique("place", keep="first")
+    table = pl.DataFrame({"place": places}).join(listed, on="place", how="left", maintain_order="left")
+    return table.drop("place").fill_null(0).to_numpy().astype(np.float32)

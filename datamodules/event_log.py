@@ -1,0 +1,88 @@
+"""Prepared data: flat arrays with a row for each event, and the names behind their ids."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datamodules.protocol import Protocol
+from datamodules.storage import atomic, digest
+
+Ints = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class EventLog:
+    """Events sorted by user and time. Ids number the names, which are sorted."""
+
+    user: Ints
+    app: Ints
+    first: Ints
+    """Time of the event's first record, in Unix seconds."""
+    last: Ints
+    offset: Ints
+    """Local time less UTC at the first record, in seconds."""
+    place: Ints
+    """`len(places)` where unknown."""
+    depth: Ints
+    """How many earlier events the session has."""
+    app_category: Ints
+    """One for each app; `len(categories)` where unknown."""
+    poi: NDArray[np.float32]
+    """[places, kinds] counts of points of interest; no kinds if the data has none."""
+
+    users: list[str]
+    apps: list[str]
+    places: list[str]
+    categories: list[str]
+
+    name: str
+    simulated: bool
+    note: str
+    protocol: Protocol
+    steps: list[tuple[str, int]]
+    """Each cleaning step, with the records or events that it left."""
+
+    def __len__(self) -> int:
+        return len(self.app)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (simulated)" if self.simulated else self.name
+
+    @cached_property
+    def starts(self) -> Ints:
+        """User u's events are `starts[u]:starts[u + 1]`."""
+        return np.searchsorted(self.user, np.arange(len(self.users) + 1, dtype=self.user.dtype))
+
+    @cached_property
+    def position(self) -> Ints:
+        """How many earlier events each event's user has."""
+        return np.arange(len(self)) - self.starts[self.user]
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the content, whatever files it came from."""
+        return digest(*self._arrays().values(), self.users, self.apps, self.places, self.categories)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), np.ndarray)}
+
+    def save(self, path: Path) -> None:
+        arrays = self._arrays()
+        rest = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in arrays}
+        about = json.dumps(rest, default=asdict).encode()
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, about=np.frombuffer(about, np.uint8), **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as file:
+            arrays = dict(file)
+        about = json.loads(arrays.pop("about").tobytes())
+        about |= {"protocol": Protocol(**about["protocol"]), "steps": [tuple(step) for step in about["steps"]]}
+        return cls(**arrays, **about)
