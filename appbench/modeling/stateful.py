@@ -1,0 +1,87 @@
+"""Models that sum up a user's past in a state, written once for both batches and streams."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from appbench.modeling import config as configs
+from appbench.modeling.module import NextAppModule
+from appbench.modeling.stream import Stream, stack_events
+from datamodules.batches import Event, Events, Histories, Span
+from datamodules.schema import Schema
+from datamodules.views import HistoryView, View
+
+State = TypeVar("State")
+
+
+class StatefulModule(NextAppModule, ABC, Generic[State]):
+    """Write `start`, `update` and `predict`. None of them may change the state that it is given."""
+
+    Config: ClassVar[type[configs.Config]] = configs.Config
+    vocabulary_free = True
+    gives_probabilities = False
+    cost = 0.0
+
+    def __init__(self, schema: Schema, config: Any) -> None:
+        super().__init__(schema, config)
+        self._carried: tuple[Span, State] | None = None
+
+    @abstractmethod
+    def start(self) -> State:
+        """The state of a user with no events."""
+
+    @abstractmethod
+    def update(self, state: State, events: Events) -> State:
+        """The state after these events too, of which there is at least one."""
+
+    @abstractmethod
+    def predict(self, state: State, events: Events, at: Tensor, n_apps: int) -> Tensor:
+        """[len(at), n_apps] scores for what follows each of `events[at]`. The state is from just before `events`."""
+
+    @property
+    def view(self) -> View:
+        return HistoryView(span=512, batch_size=4096)
+
+    def forward(self, batch: Histories) -> Tensor:
+        rows = [self.predict(self._before(s), s.events[s.start :], s.at - s.start, batch.n_apps) for s in batch.spans]
+        return torch.cat(rows)
+
+    def stream(self, n_apps: int, user: int, within_session: bool) -> Stream:
+        return _StateStream(self, n_apps)
+
+    def _before(self, span: Span) -> State:
+        """The state at a span's start. It goes on from the last span's where it can, so a user costs linear time."""
+        done, state = 0, self.start()
+        if self._carried is not None:
+            earlier, carried = self._carried
+            if earlier.events.app.data_ptr() == span.events.app.data_ptr() and earlier.start <= span.start:
+                done, state = earlier.start, carried
+        if done < span.start:
+            state = self.update(state, span.events[done : span.start])
+        self._carried = span, state
+        return state
+
+
+class _StateStream(Stream, Generic[State]):
+    """Holds the latest event apart from the state, so that it can still be extended."""
+
+    def __init__(self, model: StatefulModule[State], n_apps: int) -> None:
+        super().__init__(n_apps)
+        self.model, self.state = model, model.start()
+        self.latest: Events | None = None
+        self.at = torch.zeros(1, dtype=torch.long, device=model.device)
+
+    def observe(self, event: Event) -> None:
+        if self.latest is not None:
+            self.state = self.model.update(self.state, self.latest)
+        self.latest = stack_events([event], self.model.device)
+
+    def extend(self, last: int) -> None:
+        assert self.latest is not None
+        self.latest.last.fill_(last)
+
+    def scores(self) -> Tensor:
+        assert self.latest is not None
+        return self.model.predict(self.state, self.latest, self.at, self.n_apps)[0]

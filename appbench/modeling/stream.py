@@ -1,0 +1,74 @@
+"""Prediction one event at a time, as a phone does it."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from datamodules.batches import Event, Events, Histories, Span, Windows
+from datamodules.views import HistoryView, WindowView
+
+if TYPE_CHECKING:
+    from appbench.modeling.module import NextAppModule
+
+
+class Stream(ABC):
+    """One user's running state. Its scores equal those of batch evaluation. Use it under `torch.inference_mode`."""
+
+    def __init__(self, n_apps: int) -> None:
+        self.n_apps = n_apps
+        """The size of the catalogue. For a vocabulary-free model, raise it before observing an app that is new."""
+
+    @abstractmethod
+    def observe(self, event: Event) -> None:
+        """Take in the user's next event."""
+
+    @abstractmethod
+    def extend(self, last: int) -> None:
+        """The latest event has gone on until `last`."""
+
+    @abstractmethod
+    def scores(self) -> Tensor:
+        """[n_apps] scores for what follows the latest event."""
+
+    def step(self, event: Event) -> Tensor:
+        self.observe(event)
+        return self.scores()
+
+
+def stack_events(events: Sequence[Event], device: torch.device) -> Events:
+    return Events(*torch.tensor(events, device=device).unbind(1))
+
+
+class BufferedStream(Stream):
+    """The default: keeps the events that the model's view shows, and calls `forward` on them."""
+
+    def __init__(self, model: "NextAppModule", n_apps: int, user: int, within_session: bool) -> None:
+        super().__init__(n_apps)
+        self.model, self.user, self.within_session = model, user, within_session
+        self.view = model.view
+        self.events: deque[Event] = deque(maxlen=self.view.length if isinstance(self.view, WindowView) else None)
+
+    def observe(self, event: Event) -> None:
+        if self.within_session and event.depth == 0 and isinstance(self.view, WindowView):
+            self.events.clear()
+        self.events.append(event)
+
+    def extend(self, last: int) -> None:
+        self.events[-1] = self.events[-1]._replace(last=last)
+
+    def scores(self) -> Tensor:
+        return self.model(self.batch())[0]
+
+    def batch(self) -> Windows | Histories:
+        """The buffered events, as a batch with one prediction."""
+        device, latest = self.model.device, len(self.events) - 1
+        events = stack_events(self.events, device)
+        at = torch.tensor([latest], device=device)
+        if isinstance(self.view, WindowView):
+            return Windows.cut(events, at, at, torch.full_like(at, self.user), self.view.length, self.model.schema)
+        assert isinstance(self.view, HistoryView), "a model with a view of its own needs a `stream` of its own"
+        return Histories([Span(events, latest - latest % self.view.span, at, self.user)], self.n_apps)

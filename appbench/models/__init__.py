@@ -1,0 +1,1 @@
+"""MISApp, STAP and Habit."""

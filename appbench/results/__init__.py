@@ -1,0 +1,1 @@
+"""Run folders, and the leaderboards and statistics that are read from them. Nothing here needs torch."""

@@ -1,0 +1,1 @@
+"""Training, scoring and profiling one run, and scheduling many."""

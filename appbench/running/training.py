@@ -1,0 +1,149 @@
+"""Training one model, under the stopping rule that all models share."""
+
+import copy
+import io
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
+from lightning.pytorch.plugins import TorchCheckpointIO
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from appbench.modeling.config import Config
+from appbench.modeling.module import NextAppModule
+from appbench.results.ranks import GOAL, METRICS
+from datamodules.module import NextAppDataModule
+from datamodules.storage import atomic, digest
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Stopping:
+    epochs: int = 50
+    patience: int | None = 5
+    """Stop after this many epochs without a better validation score."""
+    floor: tuple[float, ...] = ()
+    """Prune a trial whose best score is below this, epoch by epoch."""
+
+
+@dataclass
+class Progress:
+    """What training has come to so far."""
+
+    curve: list[dict[str, float]] = field(default_factory=list)
+    """For each epoch, `loss` and the validation metrics."""
+    best_epoch: int = 0
+    """Counted from 1; 0 for a model that does not train."""
+    seconds: float = 0.0
+    pruned: bool = False
+    capped: bool = False
+    """The budget's cap ended training while it was still improving."""
+
+
+def train(
+    model_class: type[NextAppModule],
+    config: Config,
+    data: NextAppDataModule,
+    seed: int = 0,
+    stopping: Stopping = Stopping(),  # noqa: B008
+    device: torch.device = CPU,
+    checkpoint: Path | None = None,
+    on_epoch: Callable[[Progress], None] = lambda progress: None,
+) -> tuple[NextAppModule, Progress]:
+    """Build and train a model, and return it with its best weights. Training resumes from `checkpoint` if it exists."""
+    seed_everything(seed, verbose=False)
+    data.seed = seed
+    data.setup()
+    keeper = _Keeper(seed, stopping, checkpoint, on_epoch)
+    model = model_class(data.schema, config).to(device)
+    model.fit(data.part(data.training_part(model), device))
+    if model.learns:
+        trainer = Trainer(
+            accelerator=device.type,
+            devices=1 if device.index is None else [device.index],
+            max_epochs=min(stopping.epochs, model.max_epochs or stopping.epochs),
+            callbacks=[keeper],
+            plugins=[LightningEnvironment(), _AtomicCheckpoints()],  # one process, even under Slurm
+            reload_dataloaders_every_n_epochs=1,
+            num_sanity_val_steps=0,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        resume = checkpoint if checkpoint and checkpoint.exists() else None
+        try:
+            trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
+        except SystemExit as exit:  # Lightning's word for Ctrl-C
+            raise KeyboardInterrupt from exit
+        finally:
+            data.trainer = None
+        model.load_state_dict(keeper.best_weights)
+    keeper.clock()
+    return model.to(device).eval(), keeper.progress
+
+
+class _AtomicCheckpoints(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        buffer = io.BytesIO()
+        torch.save(checkpoint, buffer)
+        with atomic(Path(path)) as scratch:
+            scratch.write_bytes(buffer.getbuffer())
+
+
+class _Keeper(Callback):
+    """Records the curve, keeps the best weights, decides when to stop, and saves what a resume needs."""
+
+    CHECKPOINT_AFTER = 5.0  # seconds of work; redoing less costs less than saving it
+
+    def __init__(self, seed: int, stopping: Stopping, checkpoint: Path | None, on_epoch: Callable[[Progress], None]):
+        self.seed, self.stopping, self.checkpoint, self.on_epoch = seed, stopping, checkpoint, on_epoch
+        self.progress = Progress()
+        self.best_weights: dict[str, Any] = {}
+        self.losses: list[torch.Tensor] = []
+        self.clocked = self.saved = time.perf_counter()
+
+    def clock(self) -> None:
+        before, self.clocked = self.clocked, time.perf_counter()
+        self.progress.seconds += self.clocked - before
+
+    def on_train_epoch_start(self, trainer: Trainer, model: LightningModule) -> None:
+        seed_everything(int(digest(self.seed, len(self.progress.curve))[:8], 16), verbose=False)  # a resume repeats it
+
+    def on_train_batch_end(self, trainer: Trainer, model: LightningModule, outputs: Any, *_: Any) -> None:
+        self.losses.append(outputs["loss"])
+
+    def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
+        assert isinstance(model, NextAppModule)
+        progress, curve = self.progress, self.progress.curve
+        scores = {metric: float(trainer.callback_metrics[f"val/{metric}"]) for metric in METRICS}
+        curve.append({"loss": float(torch.stack(self.losses).mean()), **scores})
+        self.losses.clear()
+        if len(curve) == 1 or scores[GOAL] > curve[progress.best_epoch - 1][GOAL]:
+            progress.best_epoch, self.best_weights = len(curve), copy.deepcopy(model.state_dict())
+
+        epoch, patience, floor = len(curve), self.stopping.patience, self.stopping.floor
+        stalled = epoch - max(progress.best_epoch, model.min_epochs) >= (patience or Stopping.patience or 0)
+        may_prune = model.min_epochs <= epoch <= len(floor) and epoch != trainer.max_epochs
+        progress.pruned = may_prune and curve[progress.best_epoch - 1][GOAL] < floor[epoch - 1]
+        progress.capped = epoch == self.stopping.epochs and epoch != model.max_epochs and not stalled
+        trainer.should_stop = progress.pruned or (stalled and patience is not None)
+
+        self.clock()
+        self.on_epoch(progress)
+        goes_on = not trainer.should_stop and epoch != trainer.max_epochs
+        if self.checkpoint and goes_on and self.clocked - self.saved >= self.CHECKPOINT_AFTER:
+            trainer.save_checkpoint(self.checkpoint, weights_only=False)
+            self.saved = self.clocked
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"progress": vars(self.progress), "best_weights": self.best_weights}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.progress, self.best_weights = Progress(**state["progress"]), state["best_weights"]
+        self.clocked = time.perf_counter()

@@ -1,0 +1,158 @@
+"""The checks themselves."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import Any, ClassVar
+
+import pytest
+import torch
+from torch import Tensor
+from torch.testing import assert_close
+
+from appbench.modeling.config import TrainingConfig
+from appbench.modeling.module import NextAppModule
+from appbench.running.process import configure_process
+from appbench.running.scoring import rank_targets, scored_batches
+from appbench.running.training import Stopping, train
+from appbench.running.weights import dump_model, load_model
+from appbench.testing.planted import planted_log, scramble_from
+from datamodules.batches import Event
+from datamodules.event_log import EventLog
+from datamodules.module import NextAppDataModule
+from datamodules.protocol import PROTOCOLS
+from datamodules.views import Part
+
+LOG = planted_log()
+FIRST_HELD_OUT, MID_TEST = 105, 135  # positions among each user's 150 events
+
+
+def all_scores(model: NextAppModule, part: Part) -> Tensor:
+    """[targets, apps]"""
+    return torch.cat([scores for scores, _ in scored_batches(model, part)])
+
+
+def _assert_valid(scores: Tensor) -> None:
+    assert (scores < torch.inf).all(), "a score is NaN or +inf"
+    assert scores.isfinite().any(-1).all(), "no app was scored"
+
+
+def _assert_same(scores: Tensor, expected: Tensor, fault: str) -> None:
+    assert_close(scores, expected, rtol=1e-3, atol=1e-3, msg=lambda detail: f"{fault}\n{detail}")
+
+
+class ModelContract:
+    """Subclass it as `TestSomething` and set `model`."""
+
+    model: ClassVar[type[NextAppModule]]
+    settings: ClassVar[dict[str, Any]] = {}
+    """Settings that make the model small enough to test quickly."""
+    epochs: ClassVar[int] = 8
+    """Enough to learn the planted pattern, from about 1,000 targets."""
+
+    @classmethod
+    def config(cls, **changes: Any) -> Any:
+        brisk = {"batch_size": 64, "lr": 5e-3} if issubclass(cls.model.Config, TrainingConfig) else {}
+        return cls.model.Config.parse(brisk | cls.settings | changes)
+
+    @classmethod
+    @cache
+    def trained(cls, log: EventLog = LOG, epochs: int | None = None, split: str = "standard") -> NextAppModule:
+        configure_process()
+        stopping = Stopping(epochs or cls.epochs, patience=None)
+        return train(cls.model, cls.config(), NextAppDataModule(log, split=split), stopping=stopping)[0]
+
+    @staticmethod
+    def part(log: EventLog = LOG, name: str = "test", split: str = "standard") -> Part:
+        return NextAppDataModule(log, split=split).part(name)
+
+    def test_scores_are_valid(self) -> None:
+        scores = all_scores(self.trained(), self.part())
+        assert scores.shape == (len(self.part()), len(LOG.apps))
+        _assert_valid(scores)
+
+    def test_the_target_and_its_future_change_no_score(self) -> None:
+        part, model = self.part(), self.trained()
+        unaffected = torch.from_numpy(LOG.position)[part.targets] <= MID_TEST
+        changed = all_scores(model, self.part(scramble_from(LOG, MID_TEST)))
+        _assert_same(changed[unaffected], all_scores(model, part)[unaffected], "scores read the target or later events")
+
+    def test_held_out_events_change_no_fitted_state(self) -> None:
+        changed = self.trained(scramble_from(LOG, FIRST_HELD_OUT), 1)
+        self._assert_same_fit(changed, self.trained(LOG, 1), "fitting reads validation or test events")
+
+    def test_the_same_seed_gives_the_same_model(self) -> None:
+        self._assert_same_fit(self.trained(replace(LOG), 1), self.trained(LOG, 1), "two trainings differ")
+
+    def _assert_same_fit(self, one: NextAppModule, other: NextAppModule, fault: str) -> None:
+        fitted = [(model.state_dict(), all_scores(model, self.part())) for model in (one, other)]
+        assert_close(*fitted, rtol=0, atol=0, msg=lambda detail: f"{fault}\n{detail}")
+
+    def test_batch_mates_change_no_score(self) -> None:
+        part, model = self.part(), self.trained()
+        together = all_scores(model, part)
+        for chosen in (slice(2, None, 7), slice(40, 41)):
+            apart = all_scores(model, replace(part, targets=part.targets[chosen]))
+            _assert_same(apart, together[chosen], "a score depends on the rest of its batch")
+
+    def test_a_checkpoint_restores_the_scores(self) -> None:
+        restored = load_model(self.model, dump_model(self.trained()))
+        expected = all_scores(self.trained(), self.part())
+        _assert_same(all_scores(restored, self.part()), expected, "some fitted state is not in `state_dict`")
+
+    @pytest.mark.parametrize("protocol", PROTOCOLS)
+    def test_streaming_gives_the_batch_scores_from_the_first_event_on(self, protocol: str) -> None:
+        model, part = self.trained(), self.part(replace(LOG, protocol=PROTOCOLS[protocol]))
+        expected = all_scores(model, replace(part, targets=torch.arange(1, 50)))
+        _assert_valid(expected)
+        streamed = []
+        with torch.inference_mode():
+            stream = model.stream(len(LOG.apps), 0, part.within_session)
+            for row in torch.stack(part.events[:49].columns, 1).tolist():
+                event = Event(*row)
+                stream.observe(event._replace(last=event.first))
+                stream.extend(event.last)
+                streamed.append(stream.scores())
+        _assert_same(torch.stack(streamed), expected, "streaming and batch evaluation disagree")
+
+    def test_unseen_users_apps_and_places_are_scored(self) -> None:
+        model, schema = self.trained(), self.trained().schema
+        _assert_valid(all_scores(model, self.part(split="cold")))
+        with torch.inference_mode():
+            stream = model.stream(schema.n_apps + model.vocabulary_free, schema.n_users, False)
+            for step, app in enumerate([3, schema.n_apps, 4]):
+                now = 1_800_000_000 + step
+                scores = stream.step(Event(app, now, now, now, schema.n_places, step))
+                assert scores.shape == (stream.n_apps,)
+                _assert_valid(scores)
+
+    def test_data_without_places_or_categories_works(self) -> None:
+        log = planted_log(users=3, side_data=False)
+        _assert_valid(all_scores(self.trained(log, 1), self.part(log)))
+
+    def test_it_reads_only_what_it_declares(self) -> None:
+        part, model = self.part(), self.trained()
+        expected = all_scores(model, part)
+        if not model.reads_user:
+            part = replace(part, known_user=part.known_user.roll(1))
+        if not model.reads_place:
+            part = replace(part, events=replace(part.events, place=part.events.place.roll(1)))
+        _assert_same(all_scores(model, part), expected, "set `reads_user` or `reads_place`")
+        if model.vocabulary_free:
+            wider = replace(
+                LOG, app=LOG.app + 5, apps=[*"abcde", *LOG.apps], app_category=LOG.app[: 5 + len(LOG.apps)] * 0
+            )
+            _assert_same(all_scores(model, self.part(wider))[:, 5:], expected, "scores depend on the ids of apps")
+
+    def test_it_learns_a_planted_pattern(self) -> None:
+        if not self.trained().learns:
+            pytest.skip("this model does not learn by gradients")
+        assert rank_targets(self.trained(), self.part()).means()["acc@1"] > 50, "chance is 8, and the best is 95"
+
+    def test_every_corner_of_the_search_space_builds(self) -> None:
+        space = {name: span.extremes for name, span in self.model.Config.space().items() if name != "lr"}
+        data = NextAppDataModule(planted_log(users=2, events=30))
+        for corner in product(*space.values()):
+            model = self.model(data.schema, self.config(**dict(zip(space, corner, strict=True))))
+            model.fit(data.part("train"))
+            _assert_valid(all_scores(model, data.part("val")))
