@@ -3,7 +3,8 @@
 from appbench.nn.dropout import Dropout
 from appbench.nn.embeddings import AppEmbedding, IdEmbedding, UserEmbedding, sinusoids
 from appbench.nn.feedforward import FeedForward
-from appbench.nn.transformer import Attention, DecoderLayer, EncoderLayer
+from appbench.nn.series import SeriesConfig, SeriesModel, moving_average
+from appbench.nn.transformer import Attention, DecoderLayer, EncoderLayer, check_heads
 
 __all__ = [
     "AppEmbedding",
@@ -13,6 +14,10 @@ __all__ = [
     "EncoderLayer",
     "FeedForward",
     "IdEmbedding",
+    "SeriesConfig",
+    "SeriesModel",
     "UserEmbedding",
+    "check_heads",
+    "moving_average",
     "sinusoids",
 ]

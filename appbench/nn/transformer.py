@@ -6,6 +6,12 @@ from torch.nn import functional as F
 
 from appbench.nn.dropout import Dropout
 from appbench.nn.feedforward import Activation, FeedForward
+from datamodules.errors import UserError
+
+
+def check_heads(width: int, heads: int) -> None:
+    if heads < 1 or width % heads:
+        raise UserError(f"A width of {width} cannot be split among {heads} heads. Make it a multiple of heads.")
 
 
 class Attention(nn.Module):
