@@ -91,6 +91,10 @@ class NextAppModule(LightningModule):
         Keep the result in buffers or extra state, so that it is saved with the weights.
         """
 
+    def remark(self) -> str:
+        """What the board should say beside this model's row, once it is trained."""
+        return ""
+
     def loss(self, batch: Any, labels: Labels) -> Tensor:
         return cross_entropy(self.score(batch, len(labels.app)), labels.app)
 

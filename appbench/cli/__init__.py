@@ -1,0 +1,47 @@
+"""The `appbench` command. Each subcommand is a module with `add_arguments` and `run`, which imports what is heavy."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from typing import NoReturn
+
+from datamodules.errors import UserError
+
+COMMANDS = {
+    "bench": "train and score models, and print the leaderboard",
+    "data": "show a dataset's counts after every cleaning step",
+    "models": "list the models, or show one's card and settings",
+    "report": "rebuild a leaderboard from its run folders",
+    "publish": "send results to Weights & Biases",
+    "profile": "measure the latency and memory of a board's models again",
+    "predict": "predict each user's next app",
+    "export": "write a trained model as ONNX",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = _Parser(prog="appbench", description="The benchmark suite for next-app prediction.")
+    parser.add_argument("--version", action="version", version=version("appbench"))
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name in arguments[:1]:
+            command = import_module(f"appbench.cli.{name}")
+            command.add_arguments(subparser)
+    options = parser.parse_args(arguments)
+    try:
+        return command.run(options) or 0
+    except (UserError, OSError) as error:
+        print(f"appbench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("appbench: interrupted. The same command goes on from what was finished.", file=sys.stderr)
+        return 130
