@@ -1,0 +1,7 @@
+"""Habit: per-user statistics for each app, scored by one small network that all apps share."""
+
+from appbench.models.habit.model import Habit
+from appbench.models.habit.scorer import Scorer
+from appbench.models.habit.statistics import Candidates, Statistics, UserState
+
+__all__ = ["Candidates", "Habit", "Scorer", "Statistics", "UserState"]

@@ -1,0 +1,101 @@
+"""Habit on the shared module."""
+
+from typing import ClassVar, Literal
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+
+from appbench.modeling.config import TrainingConfig, between, choice
+from appbench.modeling.module import NextAppModule, cross_entropy
+from appbench.modeling.stream import Stream
+from appbench.models.habit.scorer import Scorer
+from appbench.models.habit.statistics import RUNNERS_UP, Candidates, Statistics, UserState
+from appbench.models.habit.view import CandidateView
+from datamodules.batches import Event, Labels
+from datamodules.errors import UserError
+from datamodules.schema import Schema
+from datamodules.views import View
+
+
+class Habit(NextAppModule):
+    """Ours: one small network scores each of a user's likeliest apps from that user's own statistics for it.
+
+    It has no weights for any app or user, so it runs on new ones. It reads far more history than the window models.
+    """
+
+    class Config(TrainingConfig):
+        memory: int = 2048
+        """How many of the user's latest events the statistics read."""
+        candidates: int = 24
+        width: int = choice(64, [32, 64, 96])
+        epochs: int = choice(6, [4, 6, 10])
+        lr: float = between(1e-2, 2e-3, 2e-2, log=True)
+        weight_decay: float = between(0.05, 0.005, 0.5, log=True)
+        batch_size: int = 256
+        without: Literal["nothing", "frequency", "recency", "session", "clock", "transition", "rhythm", "place"] = (
+            "nothing"
+        )
+        """A group of features to hide from the network."""
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            if min(self.memory, self.candidates, self.width, self.epochs) < 1:
+                raise UserError("The settings memory, candidates, width and epochs of habit must be at least 1.")
+
+    config: Config
+    reads_place: ClassVar[bool] = True
+    vocabulary_free = True
+    trains_on_all = True
+    cost = 0.3
+
+    def __init__(self, schema: Schema, config: Config) -> None:
+        super().__init__(schema, config)
+        self.statistics = Statistics(config.memory, config.candidates)
+        self.scorer = Scorer(config.width, {config.without} if schema.has_place else {config.without, "place"})
+        self.min_epochs = self.max_epochs = config.epochs
+        self._view = CandidateView(self.statistics, config.batch_size)
+
+    @property
+    def view(self) -> View:
+        return self._view
+
+    def forward(self, batch: Candidates) -> Tensor:
+        mask = batch.mask
+        scores = self.scorer(batch.features.float(), mask)
+        lowest = scores.where(mask, torch.inf).amin(1, keepdim=True)
+        fallback = lowest - torch.linspace(1, 5, RUNNERS_UP, device=scores.device)
+        columns = (batch.apps + 1).long()  # column 0 takes the absent
+        return (lowest - 10).repeat(1, batch.n_apps + 1).scatter_(1, columns, torch.cat([scores, fallback], 1))[:, 1:]
+
+    def loss(self, batch: Candidates, labels: Labels) -> Tensor:
+        scores = self.scorer(batch.features.float(), batch.mask)
+        found, position = (batch.apps[:, : scores.shape[1]] == labels.app[:, None]).max(1)
+        return cross_entropy(scores.where(found[:, None], -torch.inf), position)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = torch.optim.AdamW(
+            self.parameters(), self.config.lr, weight_decay=self.config.weight_decay, fused=True
+        )
+        steps = self.trainer.estimated_stepping_batches
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(10 * (step + 1), steps - step) / steps)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def stream(self, n_apps: int, user: int, within_session: bool) -> Stream:
+        return HabitStream(self, n_apps)
+
+
+class HabitStream(Stream):
+    def __init__(self, model: Habit, n_apps: int) -> None:
+        super().__init__(n_apps)
+        self.model, self.state = model, UserState(model.statistics)
+
+    def observe(self, event: Event) -> None:
+        self.state.observe(event)
+
+    def extend(self, last: int) -> None:
+        self.state.extend(last)
+
+    def scores(self) -> Tensor:
+        batch, device = self.state.candidates(self.n_apps), self.model.device
+        return self.model.forward(Candidates(batch.apps.to(device), batch.features.to(device), self.n_apps))[0]
