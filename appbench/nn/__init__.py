@@ -1,12 +1,15 @@
 """Blocks that several models share."""
 
+from appbench.nn.context import HALF_HOURS, PoiMix, half_hour
 from appbench.nn.dropout import Dropout
 from appbench.nn.embeddings import AppEmbedding, IdEmbedding, UserEmbedding, sinusoids
 from appbench.nn.feedforward import FeedForward
+from appbench.nn.graphs import SessionGraphs, dgl_runs_on, import_dgl, to_dgl
 from appbench.nn.series import SeriesConfig, SeriesModel, moving_average
 from appbench.nn.transformer import Attention, DecoderLayer, EncoderLayer, check_heads
 
 __all__ = [
+    "HALF_HOURS",
     "AppEmbedding",
     "Attention",
     "DecoderLayer",
@@ -14,10 +17,16 @@ __all__ = [
     "EncoderLayer",
     "FeedForward",
     "IdEmbedding",
+    "PoiMix",
     "SeriesConfig",
     "SeriesModel",
+    "SessionGraphs",
     "UserEmbedding",
     "check_heads",
+    "dgl_runs_on",
+    "half_hour",
+    "import_dgl",
     "moving_average",
     "sinusoids",
+    "to_dgl",
 ]
