@@ -13,12 +13,20 @@ class Dropout(nn.Module):
         super().__init__()
         self.p = p
 
+    @property
+    def active(self) -> bool:
+        return self.training and self.p > 0
+
+    @property
+    def scale(self) -> float:
+        return 1 / (1 - self.p) if self.p < 1 else 0
+
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
+        if not self.active:
             return x
         if not x.is_cpu:
             return F.dropout(x, self.p)
-        return x * self.kept(x.shape).to(x.dtype).mul_(1 / (1 - self.p))
+        return x * self.kept(x.shape).to(x.dtype).mul_(self.scale)
 
     def kept(self, shape: torch.Size) -> Tensor:
         """A CPU mask of 1 for keep and 0 for drop, as bytes."""
