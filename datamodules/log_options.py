@@ -11,7 +11,7 @@ def _option(text: str) -> str | None:
 class LogOptions:
     """What the reader cannot tell from the log itself. Each field is also a command-line option."""
 
-    user_column: str | None = _option("column of user ids; without one, each file is one person")
+    user_column: str | None = _option("column of user ids; with none, each file is one person")
     app_column: str | None = _option("column of app names")
     time_column: str | None = _option("column of timestamps, or of times of day beside a date column")
     date_column: str | None = _option("column of dates, where date and time are apart")
@@ -22,9 +22,11 @@ class LogOptions:
     launch_events: str | None = _option("event types that stand for a launch, separated by commas")
     ignore_apps: str | None = _option("regular expression for pseudo-apps to leave out, such as '^Screen (on|off)'")
     date_order: str | None = _option("dmy, mdy or ymd: how to read a date such as 01/02/03")
-    time_format: str | None = _option("strftime pattern of the times, such as '%d %b %Y %Hh%M'")
+    time_format: str | None = _option("a strftime pattern for the times, or seconds, milliseconds or excel")
     time_zone: str | None = _option("where the log was kept, such as Europe/Berlin or +02:00")
     separator: str | None = _option("the character between columns of a text file, or 'tab'")
     encoding: str | None = _option("encoding of a text file that is not UTF-8, such as cp1252 or utf-16")
     sheet: str | None = _option("the sheet to read in a workbook")
-    skip_bad_rows: bool = field(default=False, metadata={"help": "count unreadable rows and go on, instead of stopping"})
+    skip_bad_rows: bool = field(
+        default=False, metadata={"help": "count unreadable rows and go on, instead of stopping"}
+    )
