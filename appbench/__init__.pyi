@@ -1,3 +1,4 @@
+from .api import bench as bench
 from .modeling.config import Config as Config
 from .modeling.config import TrainingConfig as TrainingConfig
 from .modeling.config import WindowConfig as WindowConfig

@@ -43,6 +43,8 @@ class RunRecord:
     validation: dict[str, float]
     """The metrics of the weights that were kept."""
     train_s: float
+    train_memory_mb: float
+    """The board's `peak_memory_mb`. It is measured during training, so it is here and not among the `Costs`."""
     hardware: str
     """The device that trained it, with its number of threads."""
     versions: dict[str, str]
@@ -69,7 +71,6 @@ class Costs:
     batch_p50_ms: float
     """For 512 predictions at once."""
     batch_p95_ms: float
-    train_memory_mb: float
     inference_memory_mb: float
     onnx_latency_p50_ms: float | None = None
 

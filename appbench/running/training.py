@@ -15,6 +15,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from appbench.modeling.config import Config
 from appbench.modeling.module import NextAppModule
+from appbench.profiling.memory import PeakMemory, tensor_bytes
 from appbench.results.ranks import GOAL, METRICS
 from datamodules.module import NextAppDataModule
 from datamodules.storage import atomic, digest
@@ -40,6 +41,8 @@ class Progress:
     best_epoch: int = 0
     """Counted from 1; 0 for a model that does not train."""
     seconds: float = 0.0
+    peak_bytes: int = 0
+    """Weights, optimiser state and cached features, with what one step allocates."""
     pruned: bool = False
     capped: bool = False
     """The budget's cap ended training while it was still improving."""
@@ -50,7 +53,7 @@ def train(
     config: Config,
     data: NextAppDataModule,
     seed: int = 0,
-    stopping: Stopping = Stopping(),  # noqa: B008
+    stopping: Stopping = Stopping(),
     device: torch.device = CPU,
     checkpoint: Path | None = None,
     on_epoch: Callable[[Progress], None] = lambda progress: None,
@@ -67,7 +70,7 @@ def train(
             accelerator=device.type,
             devices=1 if device.index is None else [device.index],
             max_epochs=min(stopping.epochs, model.max_epochs or stopping.epochs),
-            callbacks=[keeper],
+            callbacks=[keeper, _MemoryProbe(keeper)],
             plugins=[LightningEnvironment(), _AtomicCheckpoints()],  # one process, even under Slurm
             reload_dataloaders_every_n_epochs=1,
             num_sanity_val_steps=0,
@@ -147,3 +150,28 @@ class _Keeper(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.progress, self.best_weights = Progress(**state["progress"]), state["best_weights"]
         self.clocked = time.perf_counter()
+
+
+class _MemoryProbe(Callback):
+    """Measures the first step of epochs 1, 4, 16 and the last, since a curriculum's steps grow."""
+
+    def __init__(self, keeper: _Keeper) -> None:
+        self.keeper = keeper
+        self.peak: PeakMemory | None = None
+
+    def on_train_batch_start(self, trainer: Trainer, model: LightningModule, batch: Any, index: int) -> None:
+        if index == 0 and len(self.keeper.progress.curve) + 1 in (1, 4, 16, trainer.max_epochs):
+            states = [value for each in trainer.optimizers for state in each.state.values() for value in state.values()]
+            cached = getattr(trainer.train_dataloader, "cached_bytes", 0)
+            self.held = tensor_bytes([*model.state_dict().values(), *states]) + cached
+            self.peak = PeakMemory(model.device).__enter__()
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        if self.peak is not None:
+            self.peak.__exit__()
+            self.keeper.progress.peak_bytes = max(self.keeper.progress.peak_bytes, self.held + self.peak.bytes)
+            self.keeper.progress.seconds -= self.peak.overhead_s
+            self.peak = None
+
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_batch_end()

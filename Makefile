@@ -1,0 +1,40 @@
+# A thin front for the `appbench` command, which has more options: .venv/bin/appbench bench --help
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# A variable counts only if it is given on the command line, since names such as DATA are common in environments.
+option = $(if $(and $(filter command line,$(origin $(2))),$($(2))),--$(1) '$(subst ','\'',$($(2)))')
+DATA_OPTIONS = $(call option,dataset,DATASET) $(call option,data,DATA) $(call option,protocol,PROTOCOL) \
+	$(call option,split,SPLIT) $(call option,folds,FOLDS)
+RUN_OPTIONS = $(call option,models,MODELS) $(call option,budget,BUDGET) $(call option,seeds,SEEDS) \
+	$(call option,trials,TRIALS) $(call option,epochs,EPOCHS) $(call option,jobs,JOBS) $(call option,device,DEVICE) \
+	$(call option,out,OUT)
+
+.PHONY: bench data test lint install lock
+
+bench: $(INSTALLED)
+	@$(BIN)/appbench bench $(DATA_OPTIONS) $(RUN_OPTIONS) $(ARGS)
+
+data: $(INSTALLED)
+	@$(BIN)/appbench data $(DATA_OPTIONS) $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Needs uv. It keeps the pins that still fit; delete a line to raise it.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate --no-header --quiet \
+		--output-file constraints.txt

@@ -1,0 +1,51 @@
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from appbench.api import arrange
+from appbench.cli.options import add_data_options, log_options, protocol
+from appbench.running.overrides import read_settings
+from appbench.running.request import BUDGETS, Request
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("models and budget").add_argument
+    add("--models", metavar="A,B", help="names, file.py:Class, or the sets rules, default and all")
+    add(
+        "--budget",
+        choices=BUDGETS,
+        help="quick (default): one seed; standard: tuning and three; paper: 50 epochs, five",
+    )
+    add("--seeds", type=int, metavar="N", help="runs of each model")
+    add("--trials", type=int, metavar="N", help="tuning trials for each model")
+    add("--epochs", type=int, metavar="N", help="the cap on epochs")
+    add("--set", action="append", default=[], metavar="[MODEL.]KEY=VALUE", help="a setting, or a range to tune over")
+    add("--settings", type=Path, metavar="FILE", help="the same from a TOML file, such as an earlier tuned.toml")
+    add("--train-on", choices=("targets", "all"), help="all: every event of the training part")
+    add("--test-on", metavar="OTHER", help="score other data: NAME, NAME:PATH or a log (vocabulary-free models)")
+    add("--eval", choices=("test", "val"), help="val leaves the test part untouched")
+    add = parser.add_argument_group("where it runs").add_argument
+    add("--device", help="auto (default), cpu, cuda or cuda:N")
+    add("--jobs", type=int, metavar="N", help="runs at once, each with its share of the cores or GPUs")
+    add("--threads", type=int, metavar="N", help="threads for each run")
+    add("--cluster", metavar="ADDRESS", help="a Dask scheduler")
+    add("--out", type=Path, metavar="DIR", help="default: results/DATASET-PROTOCOL-SPLIT")
+    add("--wandb-project", metavar="NAME")
+    add("--wandb-entity", metavar="NAME")
+    add_data_options(parser)
+
+
+def run(options: Namespace) -> int:
+    given = {f.name: value for f in fields(Request) if (value := getattr(options, f.name, None)) is not None}
+    given["settings"] = read_settings(options.settings, options.set)
+    competition = arrange(Request(**given | {"protocol": protocol(options), "reading": log_options(options)}))
+    from appbench.reports import print_leaderboard
+
+    print_leaderboard(competition.run())
+    print(f"Open {competition.board.folder / 'leaderboard.html'} for intervals, costs and breakdowns.")
+    if competition.tracker.status:
+        print(competition.tracker.status)
+    if competition.failed:
+        print(f"appbench: {', '.join(competition.failed)} failed; the board says why.", file=sys.stderr)
+    return int(bool(competition.failed))

@@ -1,0 +1,79 @@
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from appbench.cli.options import add_data_options, log_options, protocol
+from appbench.running.request import check_folds
+from datamodules.event_log import EventLog
+from datamodules.preparation import open_dataset, prepare
+from datamodules.splits import require_targets, split_log
+from datamodules.summary import summarise
+
+# From Table I of the MISApp paper (arXiv 2603.21653), which counts before cleaning.
+PUBLISHED_COUNTS = {
+    "lsapp": {"records": 3_658_590, "users": 292, "apps": 87},
+    "tsinghua": {"records": 4_171_950, "users": 1_000, "apps": 2_000},
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_data_options(parser)
+
+
+def run(options: Namespace) -> None:
+    check_folds(options.split, options.folds)
+    log = prepare(open_dataset(options.dataset, options.data, log_options(options)), protocol(options))
+    folds = [split_log(log, options.split, fold, options.split_seed) for fold in range(options.folds)]
+    summary = summarise(log, options.split, folds)
+    if log.name in PUBLISHED_COUNTS and options.dataset and summary["test"]:
+        summary["published"] = _beside_published(log, summary, options)
+    print(json.dumps(summary, indent=2) if options.json else _describe(summary))
+    if not options.json:
+        for part in ("train", "val", "test"):
+            require_targets(log, options.split, part, getattr(folds[0], part))
+
+
+def _beside_published(log: EventLog, summary: dict[str, Any], options: Namespace) -> list[dict[str, Any]]:
+    from appbench.modeling.registry import find_model
+    from appbench.results.published import published
+    from appbench.running.scoring import rank_targets
+    from datamodules.module import NextAppDataModule
+
+    ours = {"records": log.steps[0][1], "users": summary["users"], "apps": summary["apps"]}
+    rows = [{"figure": name, "ours": ours[name], "published": n} for name, n in PUBLISHED_COUNTS[log.name].items()]
+    data = NextAppDataModule(log, split=options.split, split_seed=options.split_seed)
+    for name, theirs in published(log.name, options.split).items():
+        if name in ("mfu", "mru"):
+            rule = find_model(name)
+            scores = rank_targets(rule(data.schema, rule.Config()), data.part("test")).means()
+            rows += [{"figure": f"{name} {m.upper()}", "ours": scores[m], "published": theirs[m]} for m in scores]
+    return rows
+
+
+def _describe(summary: dict[str, Any]) -> str:
+    def number(value: float) -> str:
+        return f"{value:>12,}" if isinstance(value, int) else f"{value:>12.2f}"
+
+    lines = [f"{summary['title']}, {summary['protocol']} protocol, {summary['split']} split"]
+    lines += [summary["note"]] * bool(summary["note"])
+    lines += ["", "Left after each step", *(f"{number(step['left'])}  {step['step']}" for step in summary["steps"])]
+    sizes = {"users": "users", "apps": "apps", "places": "places", "events": "events", "sessions": "sessions"}
+    sizes |= {"train": "training targets", "val": "validation targets", "test": "test targets"}
+    sizes["unknown_app_targets"] = "test targets dropped, as no training user has their app"
+    optional = ("places", "unknown_app_targets")
+    lines += ["", "What remains"]
+    lines += [f"{number(summary[key])}  {text}" for key, text in sizes.items() if summary[key] or key not in optional]
+    if summary["test"]:
+        lines += [
+            "",
+            "Share of test targets, %",
+            f"{number(summary['switchback_share'])}  that switchback gets (its ACC@1)",
+            f"{number(summary['same_second_share'])}  in the same second as the event before",
+            f"{number(summary['largest_user_share'])}  from the largest user",
+        ]
+    if "published" in summary:
+        ours = "simulated" if summary["simulated"] else "ours"
+        lines += ["", "Beside the MISApp paper, which counts before cleaning", f"{ours:>12}{'published':>12}"]
+        lines += [f"{number(row['ours'])}{number(row['published'])}  {row['figure']}" for row in summary["published"]]
+    return "\n".join(lines)

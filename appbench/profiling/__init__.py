@@ -1,0 +1,1 @@
+"""What a model costs: latency and memory, on named hardware."""

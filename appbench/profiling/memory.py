@@ -1,0 +1,53 @@
+"""Peak memory as the allocator sees it, which nothing that ran earlier can inflate."""
+
+import os
+import time
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any, Self
+
+import torch
+
+MB = 2**20
+
+
+def tensor_bytes(values: Iterable[Any]) -> int:
+    """The size of the tensors among `values`. Tied weights count once."""
+    tensors = [value for value in values if torch.is_tensor(value)]
+    dense = [part for t in tensors for part in ([t] if t.layout == torch.strided else [t.to_sparse_coo().values()])]
+    return sum({t.untyped_storage().data_ptr(): t.untyped_storage().nbytes() for t in dense}.values())
+
+
+class PeakMemory:
+    """The most bytes that the tensors made inside the block held at once."""
+
+    bytes: int
+    overhead_s: float
+    """The time that starting and reading the measurement took."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+
+    def __enter__(self) -> Self:
+        began = time.perf_counter()
+        if self.device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(self.device)
+            self.before = torch.cuda.memory_allocated(self.device)
+        else:
+            os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+            self.profile = torch.autograd.profiler.profile(profile_memory=True, use_kineto=True)
+            self.profile.__enter__()
+        self.overhead_s = time.perf_counter() - began
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        began = time.perf_counter()
+        if self.device.type == "cuda":
+            self.bytes = torch.cuda.max_memory_allocated(self.device) - self.before
+        else:
+            self.profile.__exit__(None, None, None)
+            assert self.profile.kineto_results is not None
+            changes = [event for event in self.profile.kineto_results.events() if event.name() == "[memory]"]
+            changes.sort(key=lambda event: event.start_ns())
+            self.bytes = max(accumulate((event.nbytes() for event in changes), initial=0))
+        self.overhead_s += time.perf_counter() - began
