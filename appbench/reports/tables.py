@@ -1,0 +1,193 @@
+"""What the tables say, whatever the format. All text here is plain: each format escapes it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from appbench.results.breakdowns import BREAKDOWNS
+from appbench.results.leaderboard import Leaderboard, Row
+from appbench.results.published import SOURCE
+from appbench.results.ranks import GOAL, METRICS
+from appbench.results.statistics import LEVEL
+
+TIED = "*"
+MISSING = "-"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    value: float | None = None
+    spread: str = ""
+    """The standard deviation over seeds."""
+    place: int = 0
+    """1 for the best of its column, 2 for the second best, else 0."""
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: list[Cell]
+    numeric: bool = True
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    columns: list[Column]
+    """The first names the models."""
+
+    @property
+    def rows(self) -> list[tuple[Cell, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def one_line(text: str) -> str:
+    """With no line break or control character, which could break out of a table or command a terminal."""
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+
+
+def title(data: dict[str, Any]) -> str:
+    folds = f", {data['folds']} folds" if data["folds"] > 1 else ""
+    return f"{data['title']}: {data['protocol']} protocol, {data['split']} split{folds}"
+
+
+def scope(leaderboard: Leaderboard) -> str:
+    record = leaderboard.board.record
+    part = {"val": "validation", "test": "test"}[record.part]
+    users = f" of {leaderboard.n_users:,} user{'s' * (leaderboard.n_users > 1)}" if leaderboard.n_users else ""
+    return f"{leaderboard.n_targets:,} {part} targets{users}, ranked among {record.data['apps']:,} apps."
+
+
+def notes(leaderboard: Leaderboard) -> list[tuple[str, str]]:
+    """Who each note is about, and its text. Rows share a note that is the same."""
+    about: dict[str, list[str]] = {}
+    for row in leaderboard.rows:
+        adapted = ["An adaptation, not the published architecture."] * row.figures["adaptation"]
+        for note in adapted + row.notes:
+            about.setdefault(note, []).append(row.label)
+    for label, entry in leaderboard.unfinished.items():
+        about.setdefault(f"{entry.state.capitalize()}. {entry.note}".strip(), []).append(label)
+    return [(", ".join(labels), note) for note, labels in about.items()]
+
+
+def accuracy(leaderboard: Leaderboard, spreads: Sequence[str] = METRICS) -> Table:
+    """`spreads` names the metrics that show their standard deviation."""
+    rows = leaderboard.rows
+    metrics = [_ranked(_figures(rows, metric, metric.upper(), spread=metric in spreads)) for metric in METRICS]
+    bounds = [(row.figures.get(f"{GOAL}_low"), row.figures.get(f"{GOAL}_high")) for row in rows]
+    intervals = [Cell(MISSING) if low is None else Cell(f"{low:.1f}-{high:.1f}", low) for low, high in bounds]
+    extras = _filled([Column(f"{1 - LEVEL:.0%} range", intervals), _figures(rows, "lift", "Lift", "{:+z.2f}".format)])
+    caption = ["Percentages over targets."]
+    if any(row.figures["seeds"] > 1 for row in rows):
+        caption.append("± is the standard deviation over seeds.")
+    if any("tied_with_best" in row.figures for row in rows):
+        caption.append(f"The range is {GOAL.upper()}'s interval over users.")
+        caption.append(f"{TIED} marks the best and those tied with it (sign-flip test over users, Holm, {LEVEL:.0%}).")
+    if leaderboard.best_rule:
+        caption.append(f"Lift is in {GOAL.upper()} points over the best counting rule, {leaderboard.best_rule}.")
+    names = [Cell(f"{row.label} {TIED}" if row.figures.get("tied_with_best") else row.label) for row in rows]
+    return Table("Accuracy", " ".join(caption), [Column("Model", names, numeric=False), *metrics, *extras])
+
+
+_COSTS = {
+    "params": "Params",
+    "size_mb": "Size MB",
+    "train_s": "Train s",
+    "peak_memory_mb": "Train MB",
+    "latency_p50_ms": "p50 ms",
+    "latency_p95_ms": "p95 ms",
+    "inference_memory_mb": "Infer MB",
+    "onnx_latency_p50_ms": "ONNX p50 ms",
+    "batch_p50_ms": "Batch p50 ms",
+    "batch_p95_ms": "Batch p95 ms",
+}
+
+
+def costs(leaderboard: Leaderboard, without: Sequence[str] = ()) -> Table:
+    rows, trained, profiled = leaderboard.rows, leaderboard.train_hardware, leaderboard.profile_hardware
+    columns = [_figures(rows, name, heading, _amount) for name, heading in _COSTS.items() if name not in without]
+    if profiled:
+        where = f"Measured on {trained}." if trained == profiled else f"Trained on {trained}; profiled on {profiled}."
+        caption = f"p50 and p95 run from one new event to the scores. {where}"
+    else:
+        caption = f"Trained on {trained}. `appbench profile` measures latency and memory."
+    return Table("Cost", caption, [_names(rows), *_filled(columns)])
+
+
+def inputs(leaderboard: Leaderboard) -> Table:
+    rows = leaderboard.rows
+
+    def words(heading: str, say: Callable[[dict[str, Any]], str]) -> Column:
+        return Column(heading, [Cell(say(row.figures)) for row in rows], numeric=False)
+
+    columns = [
+        words("History", lambda figures: figures["history"]),
+        words("Also reads", lambda f: ", ".join(name for name in ("user", "place") if f[f"reads_{name}"]) or MISSING),
+        words("Vocabulary", lambda figures: "free" if figures["vocabulary_free"] else "fixed"),
+        _figures(rows, "n_train", "Training targets", _amount),
+        _figures(rows, "seeds", "Seeds", _amount),
+        _figures(rows, "trials", "Trials", _amount),
+    ]
+    return Table("Inputs", "What each model reads, and the budget that it had.", [_names(rows), *columns])
+
+
+def breakdowns(leaderboard: Leaderboard, metric: str = GOAL) -> Table:
+    rows = leaderboard.rows
+    counts = rows[0].tally.breakdown_targets
+    columns = [_figures(rows, metric, "All"), _figures(rows, f"{metric}_per_user", "Per user")]
+    columns += [_figures(rows, f"{name}_{metric}", BREAKDOWNS[name].heading) for name in counts]
+    kinds = [f"{BREAKDOWNS[name].heading} ({count:,}): {BREAKDOWNS[name].meaning}" for name, count in counts.items()]
+    caption = (
+        f"{metric.upper()} by kind of target, whose numbers are in brackets. Per user: Every user weighs the same."
+    )
+    return Table("Breakdowns", " ".join([caption, *kinds]), [_names(rows), *map(_ranked, columns)])
+
+
+def published(leaderboard: Leaderboard) -> list[Table]:
+    """One table, or none if nothing was reported for this data."""
+    if not leaderboard.published:
+        return []
+    reported = sorted(leaderboard.published.items(), key=lambda item: -item[1][GOAL])
+    ours = {row.records[0].model: row.figures for row in reversed(leaderboard.rows)}
+    columns = [Column("Model", [Cell(name) for name, _ in reported], numeric=False)]
+    columns += [Column(metric.upper(), [_cell(figures[metric]) for _, figures in reported]) for metric in METRICS]
+    columns += [
+        Column(f"Our {metric.upper()}", [_cell(ours.get(name, {}).get(metric)) for name, _ in reported])
+        for metric in ("acc@1", GOAL)
+    ]
+    return [Table("Published figures", f"{SOURCE} The last two columns are this board's.", columns)]
+
+
+def _names(rows: list[Row]) -> Column:
+    return Column("Model", [Cell(row.label) for row in rows], numeric=False)
+
+
+def _cell(value: float | None, show: Callable[[Any], str] = "{:.2f}".format) -> Cell:
+    return Cell(MISSING) if value is None else Cell(show(value), value)
+
+
+def _figures(
+    rows: list[Row], name: str, heading: str, show: Callable[[Any], str] = "{:.2f}".format, spread: bool = False
+) -> Column:
+    cells = [_cell(row.figures.get(name), show) for row in rows]
+    spreads = [row.figures.get(f"{name}_sd") if spread else None for row in rows]
+    pairs = zip(cells, spreads, strict=True)
+    return Column(heading, [cell if sd is None else replace(cell, spread=f"{sd:.2f}") for cell, sd in pairs])
+
+
+def _ranked(column: Column) -> Column:
+    """Figures that print the same share a place."""
+    leading = sorted({cell.text for cell in column.cells}, key=float, reverse=True)[:2]
+    places = {text: place for place, text in enumerate(leading, 1)}
+    return replace(column, cells=[replace(cell, place=places.get(cell.text, 0)) for cell in column.cells])
+
+
+def _filled(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if any(cell.value is not None for cell in column.cells)]
+
+
+def _amount(value: float) -> str:
+    decimals = 0 if isinstance(value, int) or value >= 100 else 1 if value >= 10 else 3 if 0 < value < 0.1 else 2
+    return f"{value:,.{decimals}f}"

@@ -1,0 +1,55 @@
+"""The leaderboard in a terminal or a pipe."""
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+from appbench.reports import tables
+from appbench.reports.tables import Cell, Table, one_line
+from appbench.results.leaderboard import Leaderboard
+from appbench.results.ranks import GOAL
+
+WIDTH = 80
+_LEFT_TO_THE_FILES = ("size_mb", "onnx_latency_p50_ms", "batch_p50_ms", "batch_p95_ms")
+
+
+def print_leaderboard(leaderboard: Leaderboard) -> None:
+    console = Console()
+    console.size = max(console.width, WIDTH), console.height
+
+    def say(text: str, style: str = "") -> None:
+        console.print(Text(one_line(text), style), width=WIDTH)
+
+    say(tables.title(leaderboard.board.record.data), "bold")
+    say(tables.scope(leaderboard))
+    for caveat in leaderboard.caveats:
+        say(caveat, "yellow")
+    if leaderboard.rows:
+        accuracy, costs = tables.accuracy(leaderboard, [GOAL]), tables.costs(leaderboard, _LEFT_TO_THE_FILES)
+        for table in (accuracy, costs, *tables.published(leaderboard)):
+            console.print()
+            console.print(_grid(table))
+            say(f"{table.title}. {table.caption}", "dim")
+    if notes := tables.notes(leaderboard):
+        console.print()
+    for labels, note in notes:
+        say(f"{labels}: {note}")
+
+
+def _grid(table: Table) -> rich.table.Table:
+    """Figures keep their full width; a name that is too long for the rest goes on over more lines."""
+    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+    for column in table.columns:
+        if column.numeric:
+            grid.add_column(Text(column.heading), justify="right", no_wrap=True)
+        else:
+            grid.add_column(Text(column.heading), overflow="fold")
+    for cells in table.rows:
+        grid.add_row(*map(_text, cells))
+    return grid
+
+
+def _text(cell: Cell) -> Text:
+    spread = f"±{cell.spread}" if cell.spread else ""
+    return Text.assemble((one_line(cell.text), "bold" if cell.place == 1 else ""), (spread, "dim"))
