@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from appbench.results.breakdowns import BREAKDOWNS
@@ -29,6 +30,10 @@ class Column:
     heading: str
     cells: list[Cell]
     numeric: bool = True
+
+    @cached_property
+    def has_spread(self) -> bool:
+        return any(cell.spread for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -142,7 +147,7 @@ def breakdowns(leaderboard: Leaderboard, metric: str = GOAL) -> Table:
     caption = (
         f"{metric.upper()} by kind of target, whose numbers are in brackets. Per user: Every user weighs the same."
     )
-    return Table("Breakdowns", " ".join([caption, *kinds]), [_names(rows), *map(_ranked, columns)])
+    return Table("Breakdowns", "\n".join([caption, *kinds]), [_names(rows), *map(_ranked, columns)])
 
 
 def published(leaderboard: Leaderboard) -> list[Table]:

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from appbench.reports import tables
-from appbench.reports.tables import Cell, Table, one_line
+from appbench.reports.tables import Cell, Column, Table, one_line
 from appbench.results.leaderboard import Leaderboard
 from appbench.results.ranks import GOAL
 
@@ -46,10 +46,10 @@ def _grid(table: Table) -> rich.table.Table:
         else:
             grid.add_column(Text(column.heading), overflow="fold")
     for cells in table.rows:
-        grid.add_row(*map(_text, cells))
+        grid.add_row(*map(_text, cells, table.columns))
     return grid
 
 
-def _text(cell: Cell) -> Text:
-    spread = f"±{cell.spread}" if cell.spread else ""
+def _text(cell: Cell, column: Column) -> Text:
+    spread = f"±{cell.spread}" if cell.spread else "\N{NO-BREAK SPACE}" * 5 * column.has_spread
     return Text.assemble((one_line(cell.text), "bold" if cell.place == 1 else ""), (spread, "dim"))

@@ -1,7 +1,7 @@
 """A board's rows in order, with their statistics, their costs and what a reader must be told about them."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -16,16 +16,7 @@ from appbench.results.run import Costs, RunRecord
 from appbench.results.statistics import LEVEL, MIN_USERS, SignFlips, holm
 from appbench.results.tally import Tally, tally
 
-_PROFILED = {
-    "latency_p50_ms": "latency_p50_ms",
-    "latency_p95_ms": "latency_p95_ms",
-    "peak_memory_mb": "train_memory_mb",
-    "inference_memory_mb": "inference_memory_mb",
-    "batch_p50_ms": "batch_p50_ms",
-    "batch_p95_ms": "batch_p95_ms",
-    "onnx_latency_p50_ms": "onnx_latency_p50_ms",
-}
-"""Each column's field of `Costs`."""
+_PROFILED = [figure.name for figure in fields(Costs) if figure.name != "hardware"]
 _TRAITS = {"history": str, "reads_user": bool, "reads_place": bool, "vocabulary_free": bool, "adaptation": bool}
 
 COLUMNS: dict[str, type] = {
@@ -34,7 +25,7 @@ COLUMNS: dict[str, type] = {
     "tied_with_best": bool,
     **dict.fromkeys(["p_vs_best", "lift", "lift_low", "lift_high"], float),
     **dict.fromkeys(["n_train", "n_test", "n_users", "params"], int),
-    **dict.fromkeys(["size_mb", "train_s", *_PROFILED], float),
+    **dict.fromkeys(["size_mb", "train_s", "peak_memory_mb", *_PROFILED], float),
     **dict.fromkeys(["dataset", "protocol", "split", "part"], str),
     "simulated": bool,
     **dict.fromkeys(["state", "note"], str),
@@ -91,7 +82,7 @@ class Leaderboard:
             row.figures.update({f"published_{k}": v for k, v in reported.get(row.records[0].model, {}).items()})
         unfinished = {label: entry for label, entry in entries.items() if entry.state != "done"}
         rule_label = rule.label if rule else None
-        return cls(board, rows, unfinished, reported, rule_label, _add_training_times(rows), _add_profiles(rows))
+        return cls(board, rows, unfinished, reported, rule_label, _add_training_costs(rows), _add_inference_costs(rows))
 
     @property
     def n_targets(self) -> int:
@@ -190,23 +181,24 @@ def _add_comparisons(rows: list[Row], rule: Row | None) -> None:
             row.figures.update(lift_low=low, lift_high=high)
 
 
-def _add_training_times(rows: list[Row]) -> str | None:
+def _add_training_costs(rows: list[Row]) -> str | None:
     usual = _usual([(row, name) for row in rows for name in dict.fromkeys(run.hardware for run in row.records)])
     for row in rows:
-        if times := [record.train_s for record in row.records if record.hardware == usual]:
-            row.figures["train_s"] = sum(times) / len(times)
+        if runs := [run for run in row.records if run.hardware == usual]:
+            row.figures["train_s"] = sum(run.train_s for run in runs) / len(runs)
+            row.figures["peak_memory_mb"] = max(run.train_memory_mb for run in runs)
         else:
-            row.notes.append(f"Training time is left out: it ran on other hardware, {row.records[0].hardware}.")
+            row.notes.append(f"Training costs are left out: they are from other hardware, {row.records[0].hardware}.")
     return usual
 
 
-def _add_profiles(rows: list[Row]) -> str | None:
+def _add_inference_costs(rows: list[Row]) -> str | None:
     usual = _usual([(row, row.costs.hardware) for row in rows if row.costs])
     for row in rows:
         if row.costs and row.costs.hardware == usual:
-            row.figures.update({column: getattr(row.costs, name) for column, name in _PROFILED.items()})
+            row.figures.update({name: getattr(row.costs, name) for name in _PROFILED})
         elif row.costs:
-            row.notes.append(f"Latency and memory are left out: they are from other hardware, {row.costs.hardware}.")
+            row.notes.append(f"Inference costs are left out: they are from other hardware, {row.costs.hardware}.")
     return usual
 
 

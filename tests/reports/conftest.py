@@ -10,7 +10,7 @@ from appbench.results.outcomes import Outcomes
 from appbench.results.run import Costs, Run, RunRecord
 from datamodules.protocol import Protocol
 
-COSTS = Costs("CPU, 1 thread", 0.5, 0.9, 20.0, 25.0, 300.0, 12.0)
+COSTS = Costs("CPU, 1 thread", 0.5, 0.9, 20.0, 25.0, 12.0)
 
 
 class BoardMaker:
@@ -49,6 +49,7 @@ class BoardMaker:
             **{"dataset": self.data["title"], "protocol": {}, "split": "standard", "remark": "", "params": 1000},
             **{"size_mb": 0.1, "curve": [], "best_epoch": 0, "capped": False, "pruned": False, "train_s": 2.0},
             **{"validation": {"mrr@5": 50.0}, "hardware": COSTS.hardware, "versions": {"torch": "2.13.0"}},
+            train_memory_mb=300.0,
             traits={"history": "8 events"}
             | dict.fromkeys(["reads_user", "reads_place", "vocabulary_free", "adaptation"], False),
         )
