@@ -1,5 +1,8 @@
 """Dropout with cheap masks: on a CPU, torch's own spends longer drawing them than a small model spends on its maths."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -24,13 +27,24 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.active:
             return x
-        if not x.is_cpu:
-            return F.dropout(x, self.p)
-        return x * self.kept(x.shape).to(x.dtype).mul_(self.scale)
+        return x * self.factors(x.shape, x) if x.is_cpu else F.dropout(x, self.p)
 
-    def kept(self, shape: torch.Size) -> Tensor:
+    def factors(self, shape: Sequence[int], like: Tensor) -> Tensor:
+        """What training multiplies by: 0 or `scale`, with the type and device of `like`."""
+        if not like.is_cpu:
+            return F.dropout(like.new_ones(shape), self.p)
+        return self.kept(shape).to(like.dtype).mul_(self.scale)
+
+    def kept(self, shape: Sequence[int]) -> Tensor:
         """A CPU mask of 1 for keep and 0 for drop, as bytes."""
-        count = shape.numel()
+        return self._draw(shape, np.greater_equal)
+
+    def dropped(self, shape: Sequence[int]) -> Tensor:
+        """The opposite of `kept`."""
+        return self._draw(shape, np.less)
+
+    def _draw(self, shape: Sequence[int], compare: np.ufunc) -> Tensor:
+        count = math.prod(shape)
         bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((count + 3) // 4)
-        keep = bits.view(np.uint16)[:count] >= round(self.p * 2**16)
-        return torch.from_numpy(keep.view(np.uint8)).view(shape)
+        mask = compare(bits.view(np.uint16)[:count], round(self.p * 2**16))
+        return torch.from_numpy(mask.view(np.uint8).reshape(shape))

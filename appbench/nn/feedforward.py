@@ -1,8 +1,11 @@
 """The Transformer's two-layer feed-forward block."""
 
 from collections.abc import Callable
+from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from appbench.nn.dropout import Dropout
@@ -17,10 +20,34 @@ class FeedForward(nn.Module):
         self.activation, self.dropout = activation, Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.activation is not F.relu or not x.is_cpu or not self.dropout.active:
-            return self.contract(self.dropout(self.activation(self.expand(x))))
-        # The wide layer is never copied. Autograd need not see the mask: ReLU passes no gradient where its output is 0.
-        hidden = self.expand(x.reshape(-1, x.shape[-1]))
-        hidden.detach().mul_(self.dropout.kept(hidden.shape))
-        out = F.linear(hidden.relu_(), self.contract.weight) * self.dropout.scale
-        return (out if self.contract.bias is None else out + self.contract.bias).view(x.shape)
+        expand, contract, dropout = self.expand, self.contract, self.dropout
+        if not (dropout.active and x.is_cpu and self.activation is F.relu and expand.bias is not None):
+            return contract(dropout(self.activation(expand(x))))
+        rows = x.reshape(-1, x.shape[-1])
+        dropped = dropout.dropped((len(rows), expand.out_features))
+        out = _MaskedReLUBlock.apply(rows, expand.weight, expand.bias, contract.weight, dropped)
+        return contract.bias.add(out, alpha=dropout.scale).view(x.shape)
+
+
+class _MaskedReLUBlock(torch.autograd.Function):
+    """`(relu(x @ expand.T + bias) * ~dropped) @ contract.T`, with the fewest passes over the wide layer.
+
+    The first product also adds the bias, as a column of weights, and sinks the dropped units far below 0. The ReLU
+    then applies the mask at no cost, and so does its gradient.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, expand: Tensor, bias: Tensor, contract: Tensor, dropped: Tensor) -> Tensor:
+        x, affine = F.pad(x, (0, 1), value=1), torch.cat([expand, bias[:, None]], 1)
+        hidden = dropped.to(x.dtype).addmm_(x, affine.T, beta=torch.finfo(x.dtype).min).relu_()
+        ctx.save_for_backward(x, expand, contract, hidden)
+        return hidden @ contract.T
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        x, expand, contract, hidden = ctx.saved_tensors
+        d_contract, d_hidden = d_out.T @ hidden, d_out @ contract
+        torch.ops.aten.threshold_backward.grad_input(d_hidden, hidden, 0, grad_input=d_hidden)
+        d_affine = x.T @ d_hidden  # faster than its transpose
+        return d_hidden @ expand, d_affine[:-1].T.contiguous(), d_affine[-1], d_contract, None

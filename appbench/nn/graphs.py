@@ -21,9 +21,10 @@ class SessionGraphs:
     """[B, T] true at each app's first position, which stands for it wherever nodes are counted."""
 
     @classmethod
-    def of(cls, batch: Windows) -> Self:
-        same = (batch.app[:, :, None] == batch.app[:, None]) & batch.mask[:, None]
-        return cls(same.float(), batch.mask & ~same.tril(-1).any(-1))
+    def of(cls, app: Tensor, mask: Tensor) -> Self:
+        """From the columns of `Windows`."""
+        same = ((app[:, :, None] == app[:, None]) & mask[:, None]).float()
+        return cls(same, same.tril().sum(-1) == 1)
 
     def edges(self, hops: int) -> list[Tensor]:
         """[B, from, to] of 0 and 1, for 1 to `hops` hops: each is the one before plus a switch, less self-loops."""
@@ -57,7 +58,7 @@ def to_dgl(batch: Windows, hop: int = 1) -> Any:
 
     `ndata["app"]` is each node's app id, and `ndata["last"]` marks the node of each window's latest app.
     """
-    graphs = SessionGraphs.of(batch)
+    graphs = SessionGraphs.of(batch.app, batch.mask)
     is_node = graphs.is_node
     edges = graphs.edges(hop)[-1].bool() & is_node[:, :, None] & is_node[:, None]
     node = is_node.flatten().cumsum(0).view_as(is_node) - 1

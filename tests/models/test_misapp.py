@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from appbench import UserError
 from appbench.models.misapp import MISApp
 from appbench.models.misapp.graphs import STRUCTURES
+from appbench.models.misapp.transition import Layer
 from appbench.nn import FeedForward, SessionGraphs
 from appbench.testing import ModelContract, planted_log
 from datamodules import NextAppDataModule
@@ -31,8 +32,13 @@ def window(*apps):
     return Windows(app, zeros, zeros, zeros, zeros, zeros, app != PAD, zeros[:, 0], PAD - 1)
 
 
+def graphs_of(*apps):
+    batch = window(*apps)
+    return SessionGraphs.of(batch.app, batch.mask)
+
+
 def edge_sets(*apps):
-    hops = SessionGraphs.of(window(*apps)).edges(3)
+    hops = graphs_of(*apps).edges(3)
     return [{(apps[u], apps[v]) for u, v in edges[0].nonzero().tolist()} for edges in hops]
 
 
@@ -49,7 +55,7 @@ def test_alternating_apps_have_no_higher_hops_and_padding_has_no_edges():
 
 def test_lightgcn_on_two_alternating_apps():
     lightgcn = STRUCTURES["lightgcn"](MISApp.Config())
-    mix, basis = lightgcn(SessionGraphs.of(window(0, 1, 0, 1)), torch.eye(2)[None, [0, 1, 0, 1]])
+    mix, basis = lightgcn(graphs_of(0, 1, 0, 1), torch.eye(2)[None, [0, 1, 0, 1]])
     assert_close(mix[0, :, -1] @ basis[0], torch.tensor([[1, 2], [0, 1], [0, 1]]) / 3)
 
 
@@ -121,10 +127,28 @@ def test_impossible_settings_are_refused(bad):
         MISApp.Config.parse(bad)
 
 
-@pytest.mark.parametrize("bias", [True, False])
-def test_in_place_feed_forward_matches_the_plain_one_under_the_same_mask(bias):
+def test_the_table_of_patterns_holds_what_is_computed_without_it():
+    app = torch.randint(7, (3000, 8), generator=torch.Generator().manual_seed(0))
+    mask = torch.arange(8) >= torch.arange(3000)[:, None] % 8
+    graphs, lightgcn = SessionGraphs.of(app.where(mask, PAD), mask), STRUCTURES["lightgcn"](MISApp.Config())
+    apps = torch.zeros(3000, 8, 1)
+    assert_close(lightgcn.train()(graphs, apps).mix, lightgcn.eval()(graphs, apps).mix)
+
+
+@pytest.mark.parametrize("decodes", [False, True])
+def test_a_layer_drops_whole_heads_and_single_features_at_the_set_rate(decodes):
     torch.manual_seed(0)
-    fast, x = FeedForward(8, 64, 0.3, bias=bias), torch.randn(5, 3, 8, requires_grad=True)
+    layer, x = Layer(MISApp.Config.parse(SMALL | {"dropout": 0.2}), decodes), torch.zeros(4000, 16)
+    weights, factors = map(torch.stack, layer.draw(x))
+    assert weights.equal(weights[..., ::4].repeat_interleave(4, -1))
+    for drawn in (weights, factors):
+        assert drawn.unique().tolist() == [0, 1.25]
+        assert drawn.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_the_fused_feed_forward_matches_the_plain_one_under_the_same_mask():
+    torch.manual_seed(0)
+    fast, x = FeedForward(8, 64, 0.3), torch.randn(5, 3, 8, requires_grad=True)
     plain = copy.deepcopy(fast)
     plain.activation = lambda hidden: F.relu(hidden)
     results = []

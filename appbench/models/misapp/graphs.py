@@ -12,6 +12,8 @@ from torch.nn import functional as F
 from appbench.models.misapp.config import MISAppConfig
 from appbench.nn import SessionGraphs
 
+LONGEST_TABLED = 8  # 5,295 patterns in 4 MB; each further event makes it six times as large
+
 
 class Nodes(NamedTuple):
     """Node vectors, left as the product `mix @ basis`: pooling is cheaper on the factors."""
@@ -48,16 +50,53 @@ def _identity(size: int, like: Tensor) -> Tensor:
     return torch.eye(size, dtype=like.dtype, device=like.device)
 
 
+def _all_patterns(length: int) -> SessionGraphs:
+    """A window for every way in which apps can repeat, after any amount of padding (0)."""
+    rows: list[tuple[int, ...]] = [()]
+    for _ in range(length):
+        rows = [(*row, app) for row in rows for app in range(any(row), max(row, default=0) + 2)]
+    app = torch.tensor(rows)
+    return SessionGraphs.of(app, app > 0)
+
+
+def _pattern_code(graphs: SessionGraphs) -> Tensor:
+    """[B] a number with a digit for each position: where its app first appears, from 1. It rises in `_all_patterns`."""
+    length = graphs.same.shape[1]
+    position = torch.arange(1, length + 1, device=graphs.same.device)
+    digits = (graphs.same * (graphs.is_node * position).float()[:, None]).sum(-1).long()
+    return (digits * (length + 1) ** (length - position)).sum(-1)
+
+
 class LightGCN(Structure):
-    """It is linear, so all its layers and their mean are one T by T matrix a graph."""
+    """It is linear, so its layers and their mean are one T by T matrix a graph, fixed by the window's pattern.
+
+    Training looks that up. Prediction computes it, and so needs no table in memory or in an export.
+    """
+
+    def __init__(self, config: MISAppConfig) -> None:
+        super().__init__(config)
+        self.tables: dict[tuple[int, torch.dtype, torch.device], tuple[Tensor, Tensor]] = {}
 
     def forward(self, graphs: SessionGraphs, apps: Tensor) -> Nodes:
-        power = step = _normalised(self.neighbours(graphs).to(apps.dtype), graphs)
-        total = step + _identity(apps.shape[1], apps)
+        tabled = self.training and apps.shape[1] <= LONGEST_TABLED
+        return Nodes(self.look_up(graphs, apps) if tabled else self.propagation(graphs, apps.dtype), apps)
+
+    def propagation(self, graphs: SessionGraphs, dtype: torch.dtype) -> Tensor:
+        """[B, G, T, T]"""
+        power = step = _normalised(self.neighbours(graphs).to(dtype), graphs)
+        total = step + _identity(step.shape[-1], step)
         for _ in range(self.config.graph_layers - 1):
             power = power @ step
             total = total + power
-        return Nodes(total / (self.config.graph_layers + 1), apps)
+        return total / (self.config.graph_layers + 1)
+
+    def look_up(self, graphs: SessionGraphs, apps: Tensor) -> Tensor:
+        length, dtype, device = key = apps.shape[1], apps.dtype, apps.device
+        if key not in self.tables:
+            patterns = _all_patterns(length)
+            self.tables[key] = _pattern_code(patterns).to(device), self.propagation(patterns, dtype).to(device)
+        codes, matrices = self.tables[key]
+        return matrices.index_select(0, torch.searchsorted(codes, _pattern_code(graphs)))
 
 
 class MergedLightGCN(LightGCN):

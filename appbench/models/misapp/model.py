@@ -87,7 +87,7 @@ class MISApp(NextAppModule):
 
     def embed_graphs(self, batch: Windows) -> tuple[Tensor, Tensor, Tensor]:
         """Each graph's embedding [B, G, d], the latest apps' nodes in the first [B, K, d], and the node weights."""
-        graphs = SessionGraphs.of(batch)
+        graphs = SessionGraphs.of(batch.app, batch.mask)
         nodes = self.structure(graphs, self.apps(batch.app))
         embeddings, node_weights = self.pooling(nodes, graphs.is_node)
         return embeddings, nodes.mix[:, 0, -self.config.intent :] @ nodes.basis, node_weights

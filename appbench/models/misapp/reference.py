@@ -67,7 +67,7 @@ class MISAppDGL(MISApp):
         return dgl_runs_on(device)
 
     def batch_graphs(self, batch: Windows) -> tuple[Any, Tensor, Tensor]:
-        """The B * G graphs as one; the node at each position of each [B, G, T]; and each app's first position [B, T]."""
+        """The B * G graphs as one, the node at each position [B, G, T], and each app's first position [B, T]."""
         count = len(self.config.hops)
         first = (batch.app[:, :, None] == batch.app[:, None]).byte().argmax(-1)
         is_node = batch.mask & (first == torch.arange(first.shape[1], device=self.device))

@@ -1,28 +1,28 @@
 """The intent transition (equations 32 and 33): a Transformer whose encoder and decoder each see one token."""
 
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
 from appbench.models.misapp.config import MISAppConfig
 from appbench.nn import Dropout, FeedForward
 
+Factors = Sequence[Tensor | None]
+
 
 class OneTokenAttention(nn.Module):
     """Each head's only weight is 1, so there are no queries or keys. Dropping that weight drops the head."""
 
-    def __init__(self, config: MISAppConfig) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.heads, self.dropout = config.heads, Dropout(config.dropout)
-        self.value, self.out = nn.Linear(config.width, config.width), nn.Linear(config.width, config.width)
+        self.value, self.out = nn.Linear(width, width), nn.Linear(width, width)
         nn.init.xavier_uniform_(self.value.weight, gain=0.5**0.5)  # as in torch's joint [3d, d] projection
         nn.init.zeros_(self.value.bias)
         nn.init.zeros_(self.out.bias)
 
-    def forward(self, token: Tensor) -> Tensor:
+    def forward(self, token: Tensor, weights: Tensor | None) -> Tensor:
         value = self.value(token)
-        if self.training:
-            weight = self.dropout(value.new_ones(len(value), self.heads, 1))
-            value = (value.unflatten(-1, (self.heads, -1)) * weight).flatten(1)
-        return self.out(value)
+        return self.out(value if weights is None else value * weights)
 
 
 class Layer(nn.Module):
@@ -30,16 +30,29 @@ class Layer(nn.Module):
 
     def __init__(self, config: MISAppConfig, decodes: bool) -> None:
         super().__init__()
-        self.attentions = nn.ModuleList(OneTokenAttention(config) for _ in range(1 + decodes))
+        self.attentions = nn.ModuleList(OneTokenAttention(config.width) for _ in range(1 + decodes))
         self.feed_forward = FeedForward(config.width, config.hidden, config.dropout)
         self.norms = nn.ModuleList(nn.LayerNorm(config.width) for _ in range(2 + decodes))
-        self.dropout = Dropout(config.dropout)
+        self.heads, self.dropout = config.heads, Dropout(config.dropout)
 
     def forward(self, x: Tensor, memory: Tensor | None = None) -> Tensor:
-        x = self.norms[0](x + self.dropout(self.attentions[0](x)))
-        if memory is not None:
-            x = self.norms[1](x + self.dropout(self.attentions[1](memory)))
-        return self.norms[-1](x + self.dropout(self.feed_forward(x)))
+        weights, factors = self.draw(x)
+        for step, norm in enumerate(self.norms):
+            if step < len(self.attentions):
+                update = self.attentions[step](memory if step else x, weights[step])
+            else:
+                update = self.feed_forward(x)
+            factor = factors[step]
+            x = norm(x + update if factor is None else x.addcmul(update, factor))
+        return x
+
+    def draw(self, x: Tensor) -> tuple[Factors, Factors]:
+        """The dropout on each attention's heads and on each step's update, [B, d] each, in two draws."""
+        if not self.dropout.active:
+            return [None] * len(self.attentions), [None] * len(self.norms)
+        heads = self.dropout.factors((len(self.attentions), len(x), self.heads), x)
+        weights = heads.repeat_interleave(x.shape[1] // self.heads, -1)
+        return weights.unbind(), self.dropout.factors((len(self.norms), *x.shape), x).unbind()
 
 
 class Transition(nn.Module):
