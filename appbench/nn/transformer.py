@@ -17,18 +17,33 @@ def check_heads(width: int, heads: int) -> None:
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.scale = heads, (width // heads) ** -0.5
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.out, self.dropout = nn.Linear(width, width), Dropout(dropout)
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
         """`x` [B, Q, d] attends to `memory` [B, K, d], where `mask` [B or 1, Q or 1, K] is true."""
-        query = self.query(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [B, heads, Q, d / heads]
-        key, value = self.key_value(memory).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        logits = query @ key.mT * query.shape[-1] ** -0.5
+        query = self.query(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [B, heads, Q, e]
+        if x.shape[1] == 1:
+            return self.out(self._attend_once(query[:, :, 0], memory, mask).flatten(1)[:, None])
+        projections = zip(self.key_value.weight.chunk(2), self.key_value.bias.chunk(2), strict=True)
+        key, value = (F.linear(memory, *each).unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in projections)
+        return self.out((self._weights(query @ key.contiguous().mT, mask) @ value).transpose(1, 2).flatten(2))
+
+    def _attend_once(self, query: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
+        """[B, heads, e] -> [B, heads, e]. It projects the one query and its result, not every key and value."""
+        to_key, to_value = self.key_value.weight.view(2, self.heads, -1, memory.shape[-1])  # [heads, e, d]
+        value_bias = self.key_value.bias.view(2, self.heads, -1)[1]  # the key's bias shifts all logits alike
+        probe = (query.transpose(0, 1) @ to_key).transpose(0, 1)  # [B, heads, d]
+        weights = self._weights((probe @ memory.mT)[:, :, None], mask)[:, :, 0]  # [B, heads, K]
+        mixed = ((weights @ memory).transpose(0, 1) @ to_value.mT).transpose(0, 1)
+        return mixed + weights.sum(-1, keepdim=True) * value_bias  # after dropout the weights do not sum to 1
+
+    def _weights(self, products: Tensor, mask: Tensor | None) -> Tensor:
+        logits = products * self.scale
         if mask is not None:
             logits = logits + torch.where(mask, 0.0, -1e9)[:, None]
-        return self.out((self.dropout(logits.softmax(-1)) @ value).transpose(1, 2).flatten(2))
+        return self.dropout(logits.softmax(-1))
 
 
 class EncoderLayer(nn.Module):
