@@ -134,6 +134,8 @@ def _json(file: LogFile, copy: Path, db: duckdb.DuckDBPyConnection, encoding: st
     layout = "format = 'newline_delimited', ignore_errors = true" if by_line else "format = 'auto'"
     objects = db.sql(f"FROM read_json_objects({_literal(str(copy))}, {layout})")
     keys = sorted(key for (key,) in objects.select("unnest(json_keys(json))").distinct().fetchall())
+    if not keys and copy.stat().st_size:
+        raise UserError(f"{file.name} holds no JSON objects, one a line. An array of them needs the extension .json.")
     pointers = ", ".join(_literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
     columns = [f'cells[{index + 1}] AS "{index}"' for index in range(len(keys))]
     # A line that is no object gets a cell, so that it is refused and not taken for an empty row.
