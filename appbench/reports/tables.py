@@ -83,12 +83,12 @@ def accuracy(leaderboard: Leaderboard, spreads: Sequence[str] = METRICS) -> Tabl
     metrics = [_ranked(_figures(rows, metric, metric.upper(), spread=metric in spreads)) for metric in METRICS]
     bounds = [(row.figures.get(f"{GOAL}_low"), row.figures.get(f"{GOAL}_high")) for row in rows]
     intervals = [Cell(MISSING) if low is None else Cell(f"{low:.1f}-{high:.1f}", low) for low, high in bounds]
-    extras = _filled([Column(f"{1 - LEVEL:.0%} range", intervals), _figures(rows, "lift", "Lift", "{:+z.2f}".format)])
+    extras = _filled([Column(f"{1 - LEVEL:.0%} CI", intervals), _figures(rows, "lift", "Lift", "{:+z.2f}".format)])
     caption = ["Percentages over targets."]
     if any(row.figures["seeds"] > 1 for row in rows):
         caption.append("± is the standard deviation over seeds.")
     if any("tied_with_best" in row.figures for row in rows):
-        caption.append(f"The range is {GOAL.upper()}'s interval over users.")
+        caption.append(f"CI is {GOAL.upper()}'s interval over users.")
         caption.append(f"{TIED} marks the best and those tied with it (sign-flip test over users, Holm, {LEVEL:.0%}).")
     if leaderboard.best_rule:
         caption.append(f"Lift is in {GOAL.upper()} points over the best counting rule, {leaderboard.best_rule}.")
@@ -115,9 +115,9 @@ def costs(leaderboard: Leaderboard, without: Sequence[str] = ()) -> Table:
     columns = [_figures(rows, name, heading, _amount) for name, heading in _COSTS.items() if name not in without]
     if profiled:
         where = f"Measured on {trained}." if trained == profiled else f"Trained on {trained}; profiled on {profiled}."
-        caption = f"p50 and p95 run from one new event to the scores. {where}"
+        caption = f"Train MB and Infer MB are peak memory. p50 and p95 run from a new event to the scores. {where}"
     else:
-        caption = f"Trained on {trained}. `appbench profile` measures latency and memory."
+        caption = f"Trained on {trained}. Train MB is peak memory. No model has been profiled yet."
     return Table("Cost", caption, [_names(rows), *_filled(columns)])
 
 
@@ -144,9 +144,7 @@ def breakdowns(leaderboard: Leaderboard, metric: str = GOAL) -> Table:
     columns = [_figures(rows, metric, "All"), _figures(rows, f"{metric}_per_user", "Per user")]
     columns += [_figures(rows, f"{name}_{metric}", BREAKDOWNS[name].heading) for name in counts]
     kinds = [f"{BREAKDOWNS[name].heading} ({count:,}): {BREAKDOWNS[name].meaning}" for name, count in counts.items()]
-    caption = (
-        f"{metric.upper()} by kind of target, whose numbers are in brackets. Per user: Every user weighs the same."
-    )
+    caption = f"{metric.upper()} by kind of target, with the number of targets.\nPer user: Users weigh the same."
     return Table("Breakdowns", "\n".join([caption, *kinds]), [_names(rows), *map(_ranked, columns)])
 
 
@@ -155,7 +153,7 @@ def published(leaderboard: Leaderboard) -> list[Table]:
     if not leaderboard.published:
         return []
     reported = sorted(leaderboard.published.items(), key=lambda item: -item[1][GOAL])
-    ours = {row.records[0].model: row.figures for row in reversed(leaderboard.rows)}
+    ours = {row.label: row.figures for row in leaderboard.rows}
     columns = [Column("Model", [Cell(name) for name, _ in reported], numeric=False)]
     columns += [Column(metric.upper(), [_cell(figures[metric]) for _, figures in reported]) for metric in METRICS]
     columns += [

@@ -29,7 +29,7 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
         accuracy, costs = tables.accuracy(leaderboard, [GOAL]), tables.costs(leaderboard, _LEFT_TO_THE_FILES)
         for table in (accuracy, costs, *tables.published(leaderboard)):
             console.print()
-            console.print(_grid(table))
+            console.print(_grid(table, console))
             say(f"{table.title}. {table.caption}", "dim")
     if notes := tables.notes(leaderboard):
         console.print()
@@ -37,7 +37,7 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
         say(f"{labels}: {note}")
 
 
-def _grid(table: Table) -> rich.table.Table:
+def _grid(table: Table, console: Console) -> rich.table.Table:
     """Figures keep their full width; a name that is too long for the rest goes on over more lines."""
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
     for column in table.columns:
@@ -47,6 +47,8 @@ def _grid(table: Table) -> rich.table.Table:
             grid.add_column(Text(column.heading), overflow="fold")
     for cells in table.rows:
         grid.add_row(*map(_text, cells, table.columns))
+    if console.measure(grid, options=console.options.update_width(2 * console.width)).maximum > console.width:
+        grid.padding = 0
     return grid
 
 

@@ -64,9 +64,7 @@ def as_latex(leaderboard: Leaderboard) -> str:
 
 def _latex_table(table: Table, source: str, notes: str = "") -> str:
     def cell(cell: Cell) -> str:
-        text = (
-            _latex(cell.text).replace("-", "$-$" if cell.text[0] == "-" else "--") if cell.value else _latex(cell.text)
-        )
+        text = _latex(cell.text) if cell.value is None else re.sub("^-", "$-$", re.sub(r"\b-", "--", cell.text))
         text = {1: rf"\textbf{{{text}}}", 2: rf"\underline{{{text}}}"}.get(cell.place, text)
         return text + (rf"$_{{\pm {cell.spread}}}$" if cell.spread else "")
 

@@ -45,9 +45,9 @@ BREAKDOWNS = {
         "The tenth of the targets whose apps have the fewest training events, with any that tie.",
         lambda targets: targets.app_uses <= np.quantile(targets.app_uses, 0.1, method="lower"),
     ),
-    "history_1": _history("1+", 1, 100),
-    "history_100": _history("100+", 100, 1_000),
-    "history_1000": _history("1k+", 1_000, 10_000),
+    "history_1": _history("<100", 1, 100),
+    "history_100": _history("100-1k", 100, 1_000),
+    "history_1000": _history("1k-10k", 1_000, 10_000),
     "history_10000": _history("10k+", 10_000, np.inf),
     PRELOAD: Breakdown(
         "Preload",

@@ -79,7 +79,7 @@ class Leaderboard:
         _add_comparisons(rows, rule)
         reported = {} if data["simulated"] else published(data["dataset"], data["split"])
         for row in rows:
-            row.figures.update({f"published_{k}": v for k, v in reported.get(row.records[0].model, {}).items()})
+            row.figures.update({f"published_{k}": v for k, v in reported.get(row.label, {}).items()})
         unfinished = {label: entry for label, entry in entries.items() if entry.state != "done"}
         rule_label = rule.label if rule else None
         return cls(board, rows, unfinished, reported, rule_label, _add_training_costs(rows), _add_inference_costs(rows))

@@ -42,23 +42,27 @@ function costChart(figure, key, title) {
   const goal = GOAL.toUpperCase();
   const chart = frame(figure, `${goal} against ${title}`, WIDTH, Math.min(340 + 9 * models.length, 700), [16, 20, 56, 68]);
   const x = logarithmic(models.map(model => model[key]), [chart.left, chart.right]);
-  const y = linear(models.map(model => model[GOAL]), [chart.bottom, chart.top + 16], 8);
+  const y = linear(models.map(model => model[GOAL]), [chart.bottom, chart.top + 28], 8);
   xAxis(chart, x, `${title}, on a log scale`);
   yAxis(chart, y, goal);
   const front = paretoFront(models, key);
   const corners = front.map(model => [x(model[key]), y(model[GOAL])]);
-  draw(chart.svg, "polyline", { class: "pareto", points: staircase(corners, chart.right) });
-  placeLabels(chart, models.map(model => {
+  const stairs = staircase(corners, chart.right);
+  draw(chart.svg, "polyline", { class: "pareto", points: stairs });
+  const points = models.map(model => {
     const group = mark(chart.svg, model, `${goal} ${model[GOAL].toFixed(2)}; ${title} ${short(model[key])}`);
     const point = { x: x(model[key]), y: y(model[GOAL]), group };
     draw(group, "circle", { cx: point.x, cy: point.y, r: 4.5 });
     const style = { class: front.includes(model) ? "name front" : "name", "text-anchor": "middle" };
     return { ...point, text: draw(group, "text", style, clipped(model.label)) };
-  }));
+  });
+  placeLabels(chart, points, stairs.slice(1).map((corner, index) => boxBetween(stairs[index], corner)));
 }
 
+const boxBetween = ([x1, y1], [x2, y2]) => ({ x: (x1 + x2) / 2, y: (y1 + y2) / 2, width: Math.abs(x2 - x1), height: Math.abs(y2 - y1) });
+
 function staircase(corners, end) {
-  return corners.flatMap(([x, y], index) => [x, y, corners[index + 1]?.[0] ?? end, y]);
+  return corners.flatMap(([x, y], index) => [[x, y], [corners[index + 1]?.[0] ?? end, y]]);
 }
 
 // A small chart of scores against steps counted from 1.

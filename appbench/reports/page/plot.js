@@ -68,7 +68,8 @@ function yAxis({ svg, top, bottom, left, right }, y, title) {
 const overlap = (a, b) => Math.abs(a.x - b.x) < (a.width + b.width) / 2 && Math.abs(a.y - b.y) < (a.height + b.height) / 2;
 
 // Gives each of `points` ({x, y, group, text}) the nearest free spot for its text, with a leader if that is far.
-function placeLabels(chart, points) {
+// Labels keep off `lines` (boxes) where they can.
+function placeLabels(chart, points, lines) {
   const dots = points.map(({ x, y }) => ({ x, y, width: 13, height: 13 }));
   const taken = [];
   const crowding = point => dots.filter(dot => Math.hypot((dot.x - point.x) / 3, dot.y - point.y) < 25).length;
@@ -82,7 +83,8 @@ function placeLabels(chart, points) {
       const covered = others.filter(other => overlap(other, spot)).length + overlap(own, spot);
       const crossed = others.filter(other => spot.leader.some(piece => overlap(other, piece))).length;
       const ambiguous = !spot.leader.length && dots.some(dot => dot !== own && overlap({ ...dot, width: 22, height: 22 }, spot));
-      return 1e4 * outside + 1e3 * covered + 40 * crossed + 20 * ambiguous + spot.effort;
+      const struck = lines.some(line => overlap(line, spot));
+      return 1e4 * outside + 1e3 * covered + 40 * crossed + 20 * (ambiguous + struck) + spot.effort;
     };
     const [, spot] = spots.map(spot => [cost(spot), spot]).reduce((best, next) => (next[0] < best[0] ? next : best));
     taken.push(spot, ...spot.leader);
