@@ -17,8 +17,8 @@ USUAL_NAMES = {
     "app": "app appname application applicationname package packagename apppackage apppackagename pkg appid "
     "applicationid bundle bundleid applabel",
     "time": "timestamp datetime time ts starttime starttimestamp startdatetime start startedat eventtime "
-    "eventtimestamp launchtime opentime openedat localtime timeofday unixtime unixtimestamp epoch timestampms timems epochms "
-    "timestamputc datetimeutc timeutc dateandtime",
+    "eventtimestamp launchtime opentime openedat localtime timeofday unixtime unixtimestamp epoch timestampms "
+    "timems epochms timestamputc datetimeutc timeutc dateandtime",
     "date": "date day startdate eventdate",
     "event": "eventtype event eventname interactiontype action type",
     "place": "place placeid location locationid station stationid basestation cell cellid",

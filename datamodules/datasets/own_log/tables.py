@@ -45,7 +45,7 @@ def frame_table(frame: Any) -> Table:
         raise UserError(f"A log is a path, or a polars or pandas frame, not a {type(frame).__name__}.")
     check_size("The frame", len(frame))
     if isinstance(frame, pl.DataFrame):
-        batches = map(_as_text, frame.iter_slices(BATCH_ROWS))
+        batches = (_as_text(batch) for batch in frame.iter_slices(BATCH_ROWS))
     else:
         frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
         batches = (_from_pandas(frame.iloc[start : start + BATCH_ROWS]) for start in range(0, len(frame), BATCH_ROWS))
