@@ -92,7 +92,7 @@ def _sort(rows: pl.DataFrame) -> pl.DataFrame:
     """Sort stably by user and time. Logs come in long sorted runs, which a merge sort on one key makes use of."""
     seconds = rows["time"].to_numpy()
     key = rows["user"].to_numpy().astype(np.int64) * (np.ptp(seconds) + 1) + (seconds - seconds.min())
-    return rows[np.argsort(key, kind="stable")]
+    return rows if (key[1:] >= key[:-1]).all() else rows[np.argsort(key, kind="stable")]
 
 
 def _count_duplicates(rows: pl.DataFrame) -> int:

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--budget",
         choices=BUDGETS,
-        help="quick (default): one seed; standard: tuning and three; paper: 50 epochs, five",
+        help="quick (default): 1 seed; standard: tuning, 3 seeds; paper: 50 epochs, 5",
     )
     add("--seeds", type=int, metavar="N", help="runs of each model")
     add("--trials", type=int, metavar="N", help="tuning trials for each model")

@@ -1,9 +1,7 @@
 """Peak memory as the allocator sees it, which nothing that ran earlier can inflate."""
 
-import os
 import time
 from collections.abc import Iterable
-from itertools import accumulate
 from typing import Any, Self
 
 import torch
@@ -34,7 +32,6 @@ class PeakMemory:
             torch.cuda.reset_peak_memory_stats(self.device)
             self.before = torch.cuda.memory_allocated(self.device)
         else:
-            os.environ.setdefault("KINETO_LOG_LEVEL", "6")
             self.profile = torch.autograd.profiler.profile(profile_memory=True, use_kineto=True)
             self.profile.__enter__()
         self.overhead_s = time.perf_counter() - began
@@ -47,7 +44,18 @@ class PeakMemory:
         else:
             self.profile.__exit__(None, None, None)
             assert self.profile.kineto_results is not None
-            changes = [event for event in self.profile.kineto_results.events() if event.name() == "[memory]"]
-            changes.sort(key=lambda event: event.start_ns())
-            self.bytes = max(accumulate((event.nbytes() for event in changes), initial=0))
+            self.bytes = _peak(self.profile.kineto_results.experimental_event_tree())
         self.overhead_s += time.perf_counter() - began
+
+
+def _peak(events: list[Any]) -> int:
+    """Replay a profile's allocations. Freeing a block from before the profile began counts for nothing."""
+    for event in events:
+        events.extend(event.children)
+    blocks: dict[int, int] = {}
+    held = peak = 0
+    for event in sorted((event for event in events if event.name == "[memory]"), key=lambda event: event.start_time_ns):
+        address, size = event.extra_fields.ptr, max(event.extra_fields.alloc_size, 0)
+        held += size - blocks.get(address, 0)
+        blocks[address], peak = size, max(peak, held)
+    return peak

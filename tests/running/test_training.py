@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import pytest
+import torch
+from lightning.pytorch import Trainer
+
+from appbench.modeling.registry import find_model
+from appbench.profiling.memory import PeakMemory
+from appbench.running.scoring import rank_targets
+from appbench.running.training import Stopping, _Keeper, train
+from appbench.testing import planted_log
+from datamodules import DemoDataModule, NextAppDataModule
+
+MyModel = find_model(f"{Path(__file__).parents[2] / 'docs/examples/my_model.py'}:MyModel")
+DATA = NextAppDataModule(planted_log())
+BRISK = MyModel.Config(lr=0.01, batch_size=128)
+
+
+class Noisy(MyModel):
+    def forward(self, batch):
+        return torch.nn.functional.dropout(super().forward(batch), 0.2, self.training)
+
+
+class Patient(MyModel):
+    min_epochs = 12
+
+
+class Decays(MyModel):
+    def on_validation_start(self):
+        if self.current_epoch >= 2:
+            self.apps.weight.data.zero_()
+
+
+def test_training_stops_after_its_patience_and_returns_the_best_weights():
+    model, progress = train(Decays, BRISK, DATA, stopping=Stopping(patience=2))
+    assert len(progress.curve) == progress.best_epoch + 2 <= 4
+    kept = rank_targets(model, DATA.part("val")).means()["mrr@5"]
+    assert kept == progress.curve[progress.best_epoch - 1]["mrr@5"] > progress.curve[-1]["mrr@5"]
+    assert not progress.capped
+
+
+def test_neither_stopping_nor_pruning_comes_before_a_declared_minimum():
+    _, progress = train(Patient, BRISK, DATA, stopping=Stopping(patience=1, floor=(101.0,) * 20))
+    assert (len(progress.curve), progress.pruned) == (12, True)
+
+
+def test_a_run_that_the_cap_ends_while_improving_is_marked():
+    assert train(MyModel, MyModel.Config(), DATA, stopping=Stopping(epochs=2))[1].capped
+
+
+def test_a_resumed_training_is_the_uninterrupted_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(_Keeper, "CHECKPOINT_AFTER", 0)
+    options = {"stopping": Stopping(epochs=5), "checkpoint": tmp_path / "state"}
+    whole, expected = train(Noisy, BRISK, DATA, stopping=options["stopping"])
+
+    def interrupt(progress):
+        if len(progress.curve) == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(Noisy, BRISK, DATA, on_epoch=interrupt, **options)
+    epochs = []
+    resumed, progress = train(Noisy, BRISK, DATA, on_epoch=lambda p: epochs.append(len(p.curve)), **options)
+    assert epochs == [3, 4, 5]
+    assert progress.curve == expected.curve
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_models_and_data_modules_work_with_a_plain_trainer():
+    data = DemoDataModule(protocol="paper")
+    model = MyModel(data.schema, MyModel.Config())
+    trainer = Trainer(max_epochs=1, logger=False, enable_checkpointing=False, accelerator="cpu")
+    trainer.fit(model, data)
+    assert trainer.test(model, data)[0]["test/acc@5"] == pytest.approx(
+        rank_targets(model, data.part("test")).means()["acc@5"]
+    )
+
+
+def test_peak_memory_counts_what_is_held_at_once_whatever_ran_before():
+    cpu = torch.device("cpu")
+    with PeakMemory(cpu):
+        earlier = torch.ones(2**22)
+    with PeakMemory(cpu) as peak:
+        del earlier
+        for _ in range(3):
+            torch.empty(2**18)
+    assert peak.bytes == 2**20
