@@ -1,8 +1,10 @@
 """One row's outcomes, reduced to the few sums that a leaderboard needs."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -32,28 +34,23 @@ class Tally:
     breakdown_targets: dict[str, int]
 
     @classmethod
-    def of(cls, seeds: Iterable[Outcomes]) -> Self:
-        by_seed, sums, breakdowns = [], [], []
-        for seed, outcomes in enumerate(seeds):
-            if seed == 0:
-                chosen = {name: np.flatnonzero(breakdown.select(outcomes)) for name, breakdown in BREAKDOWNS.items()}
-                chosen = {name: rows for name, rows in chosen.items() if len(rows)}
-                targets = np.bincount(outcomes.user)
-            values = _values(outcomes.ranks)
-            by_seed.append(values.mean(1))
-            sums.append([np.bincount(outcomes.user, row)[targets > 0] for row in values])
-            breakdowns.append([
-                (_values(outcomes.preload_ranks) if name == PRELOAD else values).take(rows, axis=1).mean(1)
-                for name, rows in chosen.items()
-            ])  # fmt: skip
-        means = np.mean(breakdowns, axis=0).tolist()
-        return cls(
-            np.array(by_seed),
-            np.mean(sums, axis=0).T,
-            targets[targets > 0],
-            {name: dict(zip(METRICS, row, strict=True)) for name, row in zip(chosen, means, strict=True)},
-            {name: len(rows) for name, rows in chosen.items()},
-        )
+    def of(cls, targets: Outcomes, seeds: Iterable[tuple[Ranks, Ranks]]) -> Self:
+        """`targets` gives the facts that all seeds share. Each seed gives its ranks and its preload ranks."""
+        by_seed = []
+        values, preload = np.zeros((2, len(METRICS), len(targets)))
+        for ranks, preload_ranks in seeds:
+            values += (worth := _values(ranks))
+            preload += _values(preload_ranks)
+            by_seed.append(worth.mean(1))
+        chosen = {name: breakdown.select(targets) for name, breakdown in BREAKDOWNS.items()}
+        counts = {name: int(np.count_nonzero(mask)) for name, mask in chosen.items() if mask.any()}
+        breakdowns = {}
+        for name, count in counts.items():
+            means = (preload if name == PRELOAD else values) @ chosen[name].astype(float) / count / len(by_seed)
+            breakdowns[name] = dict(zip(METRICS, means.tolist(), strict=True))
+        sizes = np.bincount(targets.user)
+        sums = np.stack([np.bincount(targets.user, row) for row in values], axis=1) / len(by_seed)
+        return cls(np.array(by_seed), sums[sizes > 0], sizes[sizes > 0], breakdowns, counts)
 
 
 def tally(board: Board, entry: Entry) -> Tally:
@@ -67,7 +64,17 @@ def tally(board: Board, entry: Entry) -> Tally:
 
 @lru_cache(256)
 def _read(files: tuple[tuple[Path, ...], ...], _modified: tuple[int, ...]) -> Tally:
-    return Tally.of(Outcomes.pool([Outcomes.load(file) for file in folds]) for folds in files)
+    first = Outcomes.pool([Outcomes.load(file) for file in files[0]])
+    return Tally.of(first, chain([(first.ranks, first.preload_ranks)], map(_read_ranks, files[1:])))
+
+
+def _read_ranks(folds: tuple[Path, ...]) -> tuple[Ranks, Ranks]:
+    """Unpacks only what differs between seeds."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(np.load(fold)) for fold in folds]
+        names = "greater", "equal", "preload_greater", "preload_equal"
+        columns = [np.concatenate([file[name] for file in files]) for name in names]
+    return Ranks(*columns[:2]), Ranks(*columns[2:])
 
 
 def _values(ranks: Ranks) -> Floats:
