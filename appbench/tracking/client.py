@@ -1,4 +1,4 @@
-"""The wandb library, with all of its own capture off. It takes over the process's W&B environment."""
+"""The wandb library, with all of its own capture off. It takes over the process's environment and directory."""
 
 import os
 import shutil
@@ -19,15 +19,16 @@ _OTHER_RUNS = ("CONFIG_PATHS", "FORK_FROM", "LAUNCH", "NOTES", "RESUME", "RESUME
 
 def start(scratch: Path) -> Mode:
     """Start W&B with all its files under `scratch`, and say whether it may send. No prompt and no network."""
+    files = scratch.absolute() / "wandb"
     for name in (*_OTHER_RUNS, "SERVICE"):
         os.environ.pop(f"WANDB_{name}", None)
     os.environ.update(
         WANDB_ERROR_REPORTING="false",
         WANDB_SILENT="true",
         WANDB_DOCKER="",  # or wandb asks Kubernetes for the image's name, even when offline
-        WANDB_DIR=str(scratch.absolute()),
-        WANDB_DATA_DIR=str(scratch.absolute() / "wandb"),
-        WANDB_CACHE_DIR=str(scratch.absolute() / "wandb"),
+        WANDB_DIR=str(files.parent),
+        WANDB_DATA_DIR=str(files),
+        WANDB_CACHE_DIR=str(files),
     )
     private = wandb.Settings(
         console="off",
@@ -46,6 +47,8 @@ def start(scratch: Path) -> Mode:
     mode = wandb.setup(private).settings.mode
     if mode == "disabled":
         return "disabled"
+    files.mkdir(exist_ok=True)
+    os.chdir(files)  # or a config-defaults.yaml in the user's directory joins every run
     if mode in ("offline", "dryrun") or os.environ.get("APPBENCH_OFFLINE", "") not in ("", "0"):
         return "offline"
     return "online" if wandb.login(prompt=False, verify=False) else "logged out"
@@ -60,7 +63,7 @@ def write_offline(page: Page, destination: Destination, folder: Path) -> None:
 
 
 def write(page: Page, destination: Destination, **settings: Any) -> None:
-    with wandb.init(
+    run = wandb.init(
         project=destination.project,
         entity=destination.entity,
         id=page.id,
@@ -71,14 +74,19 @@ def write(page: Page, destination: Destination, **settings: Any) -> None:
         config=page.config,
         reinit="create_new",
         settings=wandb.Settings(**settings),
-    ) as run:
+    )
+    exit_code = 1
+    try:  # `with run` would print a traceback
         if page.curve:
             run.define_metric("*", step_metric="epoch")
-        for row in page.curve[run.step :]:  # a resumed run has the first steps already
-            run.log(row)
+        for step, row in enumerate(page.curve):
+            run.log(row, step=step, commit=True)  # a resumed run drops the steps that it has already
         if page.table:
             run.log(_leaderboard(page))
         run.summary.update({**page.summary, "revision": page.revision})
+        exit_code = 0
+    finally:
+        run.finish(exit_code)
 
 
 def _leaderboard(page: Page) -> dict[str, Any]:

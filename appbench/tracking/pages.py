@@ -14,7 +14,7 @@ from datamodules.storage import digest
 
 WITHHELD = "(withheld)"
 _DATA_FACTS = ("simulated", "protocol", "protocol_options", "split", "folds", "users", "apps", "events")
-_TABLE_TEXT = ("state", "history", "adaptation", "hardware")
+_TABLE_TEXT = ("state", "history", "protocol", "split", "part", "train_hardware", "profile_hardware")
 """The leaderboard's other text, such as a failure's note, may quote the data."""
 
 
@@ -72,7 +72,7 @@ def entry_pages(board: Board, label: str) -> list[Page]:
                 "trained_on": _dataset(first.dataset, private),
                 "settings": _settings(first, private),
                 "traits": first.traits,
-                "hardware": first.hardware,
+                "train_hardware": first.hardware,
                 "versions": first.versions,
                 **config,
             },
@@ -84,7 +84,8 @@ def entry_pages(board: Board, label: str) -> list[Page]:
         )
 
     measured = asdict(costs) if (costs := board.costs(entry)) else {}
-    cost_summary = {key("costs", n) if n == "hardware" else n: v for n, v in measured.items() if v is not None}
+    measured["profile_hardware"] = measured.pop("hardware", None)
+    cost_summary = {name: value for name, value in measured.items() if value is not None}
     pages = []
     for folds, outcomes in zip(seeds, board.outcomes(entry), strict=True):
         scores = {key(part, metric): value for metric, value in outcomes.ranks.means().items()}
@@ -104,16 +105,15 @@ def board_pages(board: Board) -> list[Page]:
 
 
 def _summary_page(board: Board) -> Page:
-    from appbench.results.leaderboard import Leaderboard
+    from appbench.results.leaderboard import COLUMNS, Leaderboard
 
     table, facts = Leaderboard.of(board).table(), _facts(board)
-    columns = [name for name, kind in table.schema.items() if kind.to_python() in (bool, int, float)]
-    columns += [name for name in _TABLE_TEXT if name in table.columns]
+    columns = [name for name, kind in COLUMNS.items() if kind is not str or name in _TABLE_TEXT]
     rows = [
         {"model": _without_file(row["model"]), **{name: row[name] for name in columns}, "dataset": facts["dataset"]}
         for row in table.iter_rows(named=True)
     ]
-    best = max((row for row in rows if row[GOAL] is not None), key=lambda row: row[GOAL])
+    best = rows[0]
     return Page(
         id=digest(board.record.id, "summary"),
         name=f"leaderboard: {title(facts)}",
@@ -148,6 +148,7 @@ def _training_summary(folds: Sequence[RunRecord]) -> dict[str, Any]:
     return {
         **{key("val", metric): fmean(fold.validation[metric] for fold in folds) for metric in first.validation},
         **{name: fmean(getattr(fold, name) for fold in folds) for name in ("n_train", "params", "size_mb", "train_s")},
+        "peak_memory_mb": max(fold.train_memory_mb for fold in folds),
         "epochs": len(first.curve),
         "best_epoch": first.best_epoch,
         "capped": any(fold.capped for fold in folds),

@@ -1,7 +1,7 @@
 """Sends a results folder to W&B. The runs are built from the run folders, so it can come from any machine."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,7 +27,8 @@ def publish(folder: Path, destination: Destination) -> Iterator[str]:
     from appbench.tracking import client
     from appbench.tracking.server import Server
 
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+    ledger = Ledger(folder.absolute(), destination)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, chdir(Path.cwd()):  # to come back afterwards
         try:
             if (mode := client.start(Path(scratch))) != "online":
                 raise UserError(_LOGGED_OUT if mode == "logged out" else _SWITCHED_OFF)
@@ -36,7 +37,7 @@ def publish(folder: Path, destination: Destination) -> Iterator[str]:
                 sent, url = server.send(pages), server.show(pages)
                 with suppress(OSError):  # the folder may be read-only
                     for page in pages:
-                        Ledger(folder, destination).note(page, url)
+                        ledger.note(page, url)
                 yield f"{title(pages[-1].config)}: sent {sent} runs, {len(pages) - sent} were there already. {url}"
         except UserError:
             raise

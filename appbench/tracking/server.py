@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 from urllib.parse import quote
 
 import wandb
@@ -20,12 +21,10 @@ class Server:
     """Needs `client.start` to have said `online`."""
 
     def __init__(self, destination: Destination) -> None:
-        api = wandb.Api(timeout=10)
-        self._api = api
-        self.destination = Destination(
-            destination.project, destination.entity or api.settings["entity"] or api.default_entity
-        )
-        self._path = f"{self.destination.entity}/{self.destination.project}"
+        self._api: Any = wandb.Api(timeout=10)
+        self._project = destination.project
+        self._entity: str = destination.entity or self._api.settings["entity"] or self._api.default_entity
+        self._path = f"{self._entity}/{self._project}"
         self.url = f"{wandb.setup().settings.app_url}/{quote(self._path)}"
 
     def send(self, pages: Sequence[Page]) -> int:
@@ -44,15 +43,15 @@ class Server:
         """Save the workspaces of a whole board's pages, and give the leaderboard's URL."""
         from appbench.tracking.workspace import save_workspaces
 
-        return save_workspaces(pages, self.destination, self.url)
+        return save_workspaces(pages, self._entity, self._project, self.url)
 
     def _upload(self, page: Page) -> None:
         limits = {"init_timeout": 20, "finish_timeout": 40, "finish_timeout_raises": True}
-        client.write(page, self.destination, mode="online", resume="allow", **limits)
+        client.write(page, Destination(self._project, self._entity), mode="online", resume="allow", **limits)
 
     def _missing(self, pages: Sequence[Page]) -> list[Page]:
         self._api.flush()
-        held = {}
+        held: dict[str, str | None] = {}
         for start in range(0, len(pages), _LOOKUP_SIZE):
             ids = [page.id for page in pages[start : start + _LOOKUP_SIZE]]
             runs = self._api.runs(self._path, {"name": {"$in": ids}}, per_page=_LOOKUP_SIZE, lazy=False)

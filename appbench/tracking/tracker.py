@@ -91,8 +91,8 @@ class Tracker:
 
     def _ask(self, request: list[Page] | None) -> None:
         message = pickle.dumps(request)
-        if not self._worker:
-            message = pickle.dumps(self._ledger) + message
+        if (ledger := self._ledger) and not self._worker:
+            message = pickle.dumps(replace(ledger, folder=ledger.folder.absolute())) + message
             self._worker = subprocess.Popen(
                 [sys.executable, "-P", "-m", "appbench.tracking.worker"],
                 stdin=subprocess.PIPE,
@@ -100,7 +100,7 @@ class Tracker:
                 stderr=subprocess.DEVNULL,
             )
         worker = self._worker
-        assert worker.stdin and worker.stdout
+        assert worker and worker.stdin and worker.stdout
         deadline = Timer(PATIENCE_S, worker.kill)
         deadline.start()
         try:

@@ -4,24 +4,23 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
+from wandb_workspaces.reports.v2 import interface as wr
 
 from appbench.results.ranks import GOAL, METRICS
-from appbench.tracking.ledger import Destination
 from appbench.tracking.pages import Page, key, title
 from datamodules.storage import digest
 
 _COSTS = {
-    "latency_p50_ms": "Latency of one prediction, p50 (ms)",
-    "inference_memory_mb": "Inference memory (MB)",
-    "train_s": "Training time (s)",
-    "params": "Parameters",
+    "latency_p50_ms": "p50 latency (ms)",
+    "inference_memory_mb": "inference memory (MB)",
+    "train_s": "training time (s)",
+    "params": "parameters",
 }
 _ORDER_OF_MAGNITUDE = 10
 
 
-def save_workspaces(pages: Sequence[Page], destination: Destination, project_url: str) -> str:
+def save_workspaces(pages: Sequence[Page], entity: str, project: str, project_url: str) -> str:
     """Each view lists its runs by id, which keeps out other boards and runs that have since been replaced."""
     *runs, summary = pages
     finals = [page for page in runs if page.job_type == "final"]
@@ -30,8 +29,8 @@ def save_workspaces(pages: Sequence[Page], destination: Destination, project_url
 
     def save(name: str, shown: list[Page], sections: list[Any], goal: str, columns: list[str], **runset: Any) -> str:
         view = ws.Workspace(
-            entity=destination.entity,
-            project=destination.project,
+            entity=entity,
+            project=project,
             name=f"{name}: {title(facts).encode('ascii', 'replace').decode()} ({facts['board'][:6]})",  # no emoji
             sections=sections,
             settings=ws.WorkspaceSettings(x_axis="epoch", max_runs=len(shown)),
@@ -48,9 +47,19 @@ def save_workspaces(pages: Sequence[Page], destination: Destination, project_url
     if trials:
         goal = key("val", GOAL)
         save("Tuning", trials, _tuning_sections(trials), goal, [goal, "pruned", "epochs"])
-    columns = [*(key(facts["part"], metric) for metric in METRICS), *_COSTS]
+    costs = _comparable_costs(finals)
+    columns = [*(key(facts["part"], metric) for metric in METRICS), *costs]
     goal = key(facts["part"], GOAL)
-    return save("Leaderboard", [summary, *finals], _board_sections(facts), goal, columns, pinned_runs=[summary.id])
+    sections = _board_sections(facts, costs)
+    return save("Leaderboard", [summary, *finals], sections, goal, columns, pinned_runs=[summary.id])
+
+
+def _comparable_costs(finals: Sequence[Page]) -> list[str]:
+    """The costs that every run has from the same hardware."""
+    trained = {page.config["train_hardware"] for page in finals}
+    profiled = {page.summary.get("profile_hardware") for page in finals} - {None}
+    hardware = {"latency_p50_ms": profiled, "inference_memory_mb": profiled, "train_s": trained}
+    return [cost for cost in _COSTS if len(hardware.get(cost, ())) <= 1]
 
 
 def _upsert(view: Any, name: str, project_url: str) -> str:
@@ -71,17 +80,19 @@ def _section(name: str, columns: int, panels: list[Any]) -> Any:
     return ws.Section(name=name, panels=panels, is_open=True, layout_settings=layout)
 
 
-def _board_sections(facts: dict[str, Any]) -> list[Any]:
+def _board_sections(facts: dict[str, Any], comparable: list[str]) -> list[Any]:
     scores = {key(facts["part"], metric): f"{metric.upper()} (%)" for metric in METRICS}
     first = key(facts["part"], "acc@1")
     bars = [wr.BarPlot(title=name, metrics=[score], groupby_rangefunc="stddev") for score, name in scores.items()]
-    # A counting rule has no parameters, and 0 has no place on a log axis.
+    costs = {cost: _COSTS[cost] for cost in comparable}
     scatters = [
-        wr.ScatterPlot(title=f"ACC@1 against: {name}", x=cost, y=first, log_x=cost == "latency_p50_ms")
+        wr.ScatterPlot(title=f"ACC@1 by {name}", x=cost, y=first, log_x=cost == "latency_p50_ms")
+        if cost in costs
+        else _table_scatter(cost, f"ACC@1 by {name}, on the most used hardware")
         for cost, name in _COSTS.items()
     ]
     axes = [wr.ParallelCoordinatesPlotColumn(wr.Config("model"), "Model")]
-    axes += [wr.ParallelCoordinatesPlotColumn(figure, name) for figure, name in (_COSTS | scores).items()]
+    axes += [wr.ParallelCoordinatesPlotColumn(figure, name) for figure, name in (costs | scores).items()]
     return [
         _section(f"Leaderboard: {title(facts)}", 1, [wr.WeavePanelSummaryTable(table_name="leaderboard")]),
         _section("Accuracy: mean and standard deviation over seeds", 3, bars),
@@ -89,6 +100,13 @@ def _board_sections(facts: dict[str, Any]) -> list[Any]:
         _section("Trade-offs", 1, [wr.ParallelCoordinatesPlot(axes, "Costs and scores")]),
         _section("Learning curves", 3, _curves()),
     ]
+
+
+def _table_scatter(cost: str, name: str) -> Any:
+    """Drawn from the leaderboard table, which leaves out figures from other hardware."""
+    chart = wr.CustomChart.from_table("leaderboard", {"x": cost, "y": "acc@1"}, {"title": name})
+    chart.chart_name = "wandb/scatter/v0"
+    return chart
 
 
 def _curves() -> list[Any]:
