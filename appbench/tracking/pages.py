@@ -1,7 +1,7 @@
 """What W&B is told about a board. Nothing is sent that is not built here."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -10,9 +10,9 @@ from typing import Any
 from appbench.results.board import Board
 from appbench.results.ranks import GOAL
 from appbench.results.run import Run, RunRecord
+from appbench.tracking.privacy import PublicText
 from datamodules.storage import digest
 
-WITHHELD = "(withheld)"
 _DATA_FACTS = ("simulated", "protocol", "protocol_options", "split", "folds", "users", "apps", "events")
 _TABLE_TEXT = ("state", "history", "protocol", "split", "part", "train_hardware", "profile_hardware")
 """The leaderboard's other text, such as a failure's note, may quote the data."""
@@ -50,11 +50,12 @@ def title(config: dict[str, Any]) -> str:
 
 def entry_pages(board: Board, label: str) -> list[Page]:
     """A page for each of the row's seeds, and for each of its trials."""
-    entry, part, model = board.record.entries[label], board.record.part, _without_file(label)
+    entry, part = board.record.entries[label], board.record.part
     seeds, trials = board.runs(entry), board.trials(entry)
     if not seeds:
         return []
-    private, facts = _private_names(seeds[0][:1]), _facts(board)
+    public = PublicText(board)
+    model, facts = public.model(label), _facts(board, public)
 
     def page(job_type: str, name: str, runs: Sequence[Run], config: dict[str, Any], summary: dict[str, Any]) -> Page:
         records = [run.record for run in runs]
@@ -69,8 +70,8 @@ def entry_pages(board: Board, label: str) -> list[Page]:
                 **facts,
                 "model": model,
                 "seed": first.seed,
-                "trained_on": _dataset(first.dataset, private),
-                "settings": _settings(first, private),
+                "trained_on": public.dataset(first.dataset),
+                "settings": public.settings(first.config),
                 "traits": first.traits,
                 "train_hardware": first.hardware,
                 "versions": first.versions,
@@ -93,7 +94,7 @@ def entry_pages(board: Board, label: str) -> list[Page]:
         pages.append(page("final", f"seed {folds[0].record.seed}", folds, {}, summary))
     for number, trial in enumerate(trials):
         # Under the model's name too, so that a chart of one model's search leaves out the others' trials.
-        config = {"trial": number, "tuning": {key(model): _settings(trial.record, private)}}
+        config = {"trial": number, "tuning": {key(model): public.settings(trial.record.config)}}
         pages.append(page("trial", f"trial {number}", [trial], config, {"pruned": trial.record.pruned}))
     return pages
 
@@ -107,10 +108,11 @@ def board_pages(board: Board) -> list[Page]:
 def _summary_page(board: Board) -> Page:
     from appbench.results.leaderboard import COLUMNS, Leaderboard
 
-    table, facts = Leaderboard.of(board).table(), _facts(board)
+    public = PublicText(board)
+    table, facts = Leaderboard.of(board).table(), _facts(board, public)
     columns = [name for name, kind in COLUMNS.items() if kind is not str or name in _TABLE_TEXT]
     rows = [
-        {"model": _without_file(row["model"]), **{name: row[name] for name in columns}, "dataset": facts["dataset"]}
+        {"model": public.model(row["model"]), **{name: row[name] for name in columns}, "dataset": facts["dataset"]}
         for row in table.iter_rows(named=True)
     ]
     best = rows[0]
@@ -126,12 +128,11 @@ def _summary_page(board: Board) -> Page:
     )
 
 
-def _facts(board: Board) -> dict[str, Any]:
+def _facts(board: Board, public: PublicText) -> dict[str, Any]:
     data = board.record.data
-    runs = [seeds[0][0] for entry in board.record.entries.values() if (seeds := board.runs(entry))]
     return {
         "board": board.record.id,
-        "dataset": _dataset(data["title"], _private_names(runs[:1])),
+        "dataset": public.dataset(data["title"]),
         "part": board.record.part,
         **{name: data[name] for name in _DATA_FACTS},
     }
@@ -153,27 +154,3 @@ def _training_summary(folds: Sequence[RunRecord]) -> dict[str, Any]:
         "best_epoch": first.best_epoch,
         "capped": any(fold.capped for fold in folds),
     }
-
-
-def _without_file(label: str) -> str:
-    return label.rpartition(".py:")[2]
-
-
-def _private_names(runs: Iterable[Run]) -> set[str | None]:
-    return {name for run in runs for names in vars(run.vocabulary).values() for name in names}
-
-
-def _dataset(title: str, private: set[str | None]) -> str:
-    """A user's own log is named after its file, which may be named after a person in it."""
-    return "own log" if title in private else title
-
-
-def _settings(record: RunRecord, private: set[str | None]) -> dict[str, Any]:
-    """Text passes only as one plain word that names nothing in the data, so paths and lists of apps stay here."""
-
-    def is_public(value: Any) -> bool:
-        if isinstance(value, str):
-            return re.fullmatch(r"[\w+-]*", value) is not None and value not in private
-        return value is None or isinstance(value, int | float)
-
-    return {name: value if is_public(value) else WITHHELD for name, value in record.config.items()}

@@ -23,7 +23,7 @@ class Server:
     def __init__(self, destination: Destination) -> None:
         self._api: Any = wandb.Api(timeout=10)
         self._project = destination.project
-        self._entity: str = destination.entity or self._api.settings["entity"] or self._api.default_entity
+        self._entity = str(destination.entity or self._api.settings["entity"] or self._api.default_entity)
         self._path = f"{self._entity}/{self._project}"
         self.url = f"{wandb.setup().settings.app_url}/{quote(self._path)}"
 

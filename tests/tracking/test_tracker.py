@@ -179,3 +179,18 @@ def test_a_validation_board_has_no_test_figures(board):
 def test_a_log_named_after_its_user_is_not_named(board):
     board.record.data.update(dataset="secretuser", title="secretuser", simulated=False)
     assert "secret" not in repr(board_pages(board))
+
+
+def test_labels_lose_what_is_private_and_stay_distinct(board):
+    labels = {
+        "net.py:Net (lr=0.003, pooling=max, all events)": "Net (lr=0.003, pooling=max, all events)",
+        "mfu (from demo (simulated))": "mfu (from demo (simulated))",
+        "mfu (from secretuser)": "mfu (from own log)",
+        "mru (app=secretchat)": "mru (app=(withheld))",
+        "mru (apps=a secret, secretmap)": "mru (apps=(withheld), (withheld))",
+        "maple (weights=/secret/w.pt)": "maple (weights=(withheld))",
+    }
+    board.record.entries.update(dict.fromkeys([*labels, "other.py:Net"], board.record.entries["mfu"]))
+    names = [entry_pages(board, label)[0].config["model"] for label in labels]
+    assert names == list(labels.values())
+    assert len({row["model"] for row in board_pages(board)[-1].table}) == len(board.record.entries)
