@@ -29,8 +29,9 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
         accuracy, costs = tables.accuracy(leaderboard, [GOAL]), tables.costs(leaderboard, _LEFT_TO_THE_FILES)
         for table in (accuracy, costs, *tables.published(leaderboard)):
             console.print()
+            say(table.title, "bold")
             console.print(_grid(table, console))
-            say(f"{table.title}. {table.caption}", "dim")
+            say(table.caption, "dim")
     if notes := tables.notes(leaderboard):
         console.print()
     for labels, note in notes:
