@@ -10,7 +10,10 @@ from torch.nn import functional as F
 
 
 class Dropout(nn.Module):
-    """`torch.nn.Dropout`, drawing 16 bits an element. It follows torch's seed."""
+    """`torch.nn.Dropout`, drawing a byte an element. It follows torch's seed.
+
+    Each call rounds the rate to a 256th, up or down at random, so that it is `p` on average.
+    """
 
     def __init__(self, p: float) -> None:
         super().__init__()
@@ -44,7 +47,7 @@ class Dropout(nn.Module):
         return self._draw(shape, np.less)
 
     def _draw(self, shape: Sequence[int], compare: np.ufunc) -> Tensor:
-        count = math.prod(shape)
-        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((count + 3) // 4)
-        mask = compare(bits.view(np.uint16)[:count], round(self.p * 2**16))
+        count, seed = math.prod(shape), int(torch.randint(2**62, ()))
+        draws = np.random.SFC64(seed).random_raw((count + 7) // 8).view(np.uint8)[:count]
+        mask = compare(draws, int(self.p * 256 + seed / 2**62))
         return torch.from_numpy(mask.view(np.uint8).reshape(shape))

@@ -25,7 +25,7 @@ class FeedForward(nn.Module):
             return contract(dropout(self.activation(expand(x))))
         rows = x.reshape(-1, x.shape[-1])
         dropped = dropout.dropped((len(rows), expand.out_features))
-        out = _MaskedReLUBlock.apply(rows, expand.weight, expand.bias, contract.weight, dropped)
+        out = _MaskedReLUBlock.apply(rows, expand.weight, expand.bias, contract.weight, dropped)  # type: ignore[no-untyped-call]
         return contract.bias.add(out, alpha=dropout.scale).view(x.shape)
 
 

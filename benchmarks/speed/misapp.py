@@ -29,7 +29,7 @@ Step = Callable[[], None]
 class Prebatched(MISAppDGL):
     """Pays nothing for graphs, not even to batch them. Shuffled training cannot do that, so it is a bound."""
 
-    batch_graphs = cache(MISAppDGL.batch_graphs)  # type: ignore[assignment]
+    batch_graphs = cache(MISAppDGL.batch_graphs)
 
 
 def training_step(model: MISApp, batches: list[Any]) -> Step:

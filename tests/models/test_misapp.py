@@ -10,7 +10,7 @@ from appbench import UserError
 from appbench.models.misapp import MISApp
 from appbench.models.misapp.graphs import STRUCTURES
 from appbench.models.misapp.transition import Layer
-from appbench.nn import FeedForward, SessionGraphs
+from appbench.nn import Dropout, FeedForward, SessionGraphs
 from appbench.testing import ModelContract, planted_log
 from datamodules import NextAppDataModule
 from datamodules.batches import Windows
@@ -144,6 +144,15 @@ def test_a_layer_drops_whole_heads_and_single_features_at_the_set_rate(decodes):
     for drawn in (weights, factors):
         assert drawn.unique().tolist() == [0, 1.25]
         assert drawn.mean() == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.1, 0.5, 1.0])
+def test_dropout_keeps_its_rate_between_two_256ths(rate):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(rate), torch.ones(3, 1111)
+    dropped = torch.stack([dropout(ones) == 0 for _ in range(600)])
+    assert dropped.float().mean() == pytest.approx(rate, abs=6e-4)
+    assert dropout.eval()(ones).equal(ones)
 
 
 def test_the_fused_feed_forward_matches_the_plain_one_under_the_same_mask():

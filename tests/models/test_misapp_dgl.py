@@ -64,7 +64,7 @@ def in_dense_layout(reference, pick):
         {"width": 64, "hidden": 2048},
         {"window": 13, "graph_layers": 3},
         {"window": 1, "intent": 1},
-        {"directed": True},
+        {"directed": True, "place_by": "id"},
         {"hops": 23, "hop_attention": False},
         {"hops": 3, "decoder": False},
     ],
@@ -80,6 +80,7 @@ def test_the_same_weights_give_the_same_scores_and_gradients(part, settings):
         reference.apps.weight[-1] = 0
     dense.load_state_dict(in_dense_layout(reference, torch.detach) | dict(reference.named_buffers()))
     batch = part.windows(part.targets, dense.config.window)
+    assert len(batch) > 24 * 3, "so that the dense model fuses each pair of hour and place once"
     results = []
     for model in (dense, reference):
         scores = model(batch)

@@ -148,6 +148,6 @@ class Pooling(nn.Module):
         """Each graph's embedding [B, G, d], and the attention on its nodes [B, G, T]."""
         mix, basis = nodes
         form = self.query.weight.T @ self.key.weight * basis.shape[-1] ** -0.5  # [d, d]
-        affinity = mix[:, :, -1] @ basis @ form @ basis.mT  # [B, G, S]
+        affinity = (basis @ (mix[:, :, -1] @ basis @ form).mT).mT.contiguous()  # [B, G, S]
         attention = (mix * affinity[:, :, None]).sum(-1).where(is_node[:, None], -torch.inf).softmax(-1)
         return self.value((attention[..., None] * mix).sum(2) @ basis), attention

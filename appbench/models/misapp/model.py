@@ -4,6 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from appbench.modeling.module import NextAppModule
 from appbench.models.misapp.config import MISAppConfig
@@ -49,6 +50,8 @@ class MISApp(NextAppModule):
 
     reads_place = True
     transition_class: ClassVar[type[Transition]] = Transition
+    fuses_pairs_once: ClassVar[bool] = True
+    """Where a training batch has more windows than there are pairs of hour and place class, fuse the pairs."""
 
     def __init__(self, schema: Schema, config: MISAppConfig) -> None:
         super().__init__(schema, config)
@@ -67,7 +70,6 @@ class MISApp(NextAppModule):
             self.places.fit(train.events.place[train.targets - 1])
 
     def remark(self) -> str:
-        """What a reader of this model's scores should know, if anything."""
         share = float(self.places.counts.max() / self.places.counts.sum()) if self.places else 0
         if share < NEARLY_ALL:
             return ""
@@ -93,13 +95,18 @@ class MISApp(NextAppModule):
         return embeddings, nodes.mix[:, 0, -self.config.intent :] @ nodes.basis, node_weights
 
     def add_context(self, session: Tensor, batch: Windows) -> Tensor:
-        """Equation 31: fuse(session, fuse(hour, place)), less whatever is absent."""
-        vectors = [session]
+        """Equation 31, less whatever is absent."""
+        hour, place = batch.hour[:, -1], batch.place[:, -1]
+        if self.hours and self.places:
+            return self.fusions[1](session, self.time_and_place(hour, place))
         if self.hours:
-            vectors.append(self.hours(batch.hour[:, -1]))
-        if self.places:
-            vectors.append(self.places(batch.place[:, -1]))
-        fused = vectors.pop()
-        for fuse in self.fusions:
-            fused = fuse(vectors.pop(), fused)
-        return fused
+            return self.fusions[0](session, self.hours(hour))
+        return self.fusions[0](session, self.places(place)) if self.places else session
+
+    def time_and_place(self, hour: Tensor, place: Tensor) -> Tensor:
+        assert self.hours and self.places
+        hours, places = self.hours.weight, self.places.table.weight
+        if self.fuses_pairs_once and self.training and len(hours) * len(places) < len(hour):
+            pairs = self.fusions[0](hours.repeat_interleave(len(places), 0), places.repeat(len(hours), 1))
+            return F.embedding(hour * len(places) + self.places.rows(place), pairs)
+        return self.fusions[0](self.hours(hour), self.places(place))

@@ -33,9 +33,12 @@ class PlaceEmbedding(nn.Module):
     def fit(self, places: Tensor) -> None:
         self.counts = self.classes[places].bincount(minlength=len(self.counts))
 
-    def forward(self, place: Tensor) -> Tensor:
+    def rows(self, place: Tensor) -> Tensor:
         group = self.classes[place]
-        return self.table(group.where(self.counts[group] > 0, self.table.count))
+        return group.where(self.counts[group] > 0, self.table.count)
+
+    def forward(self, place: Tensor) -> Tensor:
+        return self.table(self.rows(place))
 
 
 def min_max(poi: Tensor) -> Tensor:

@@ -61,6 +61,7 @@ class MISAppDGL(MISApp):
 
     cost = 3.0
     transition_class = TorchTransition
+    fuses_pairs_once = False
 
     @classmethod
     def runs_on(cls, device: torch.device) -> bool:
