@@ -28,7 +28,8 @@ class Hypergraph(NextAppModule):
     The hypergraph model in MISApp's comparison, at the sizes of its official code (tsinghua-fib-lab,
     MobileAppUsagePrediction-Dynamic-Graph). That reads four whole sessions, one sample at a time. A window is too short
     for those, so here one hypergraph spans it, and its four "sessions" are the window as it stood after each quarter.
-    Place vectors are learned, from the id and the points of interest, where the source has them precomputed.
+    Place vectors are learned, from the id and the points of interest, where the source has them precomputed. The
+    learning rate is three times the source's, which steps after every sample.
     """
 
     class Config(WindowConfig):
@@ -37,6 +38,7 @@ class Hypergraph(NextAppModule):
         hidden: int = 2048
         """Of the encoder's feed-forward block."""
         dropout: float = between(0.2, 0.0, 0.5)
+        lr: float = between(3e-3, 2e-4, 1e-2, log=True)
         weight_decay: float = 1e-4
 
         def __post_init__(self) -> None:

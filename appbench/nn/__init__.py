@@ -1,10 +1,13 @@
 """Blocks that several models share."""
 
+from appbench.nn.clustering import cluster
 from appbench.nn.context import HALF_HOURS, PoiMix, half_hour
+from appbench.nn.counts import TopCounts
 from appbench.nn.dropout import Dropout
 from appbench.nn.embeddings import AppEmbedding, IdEmbedding, UserEmbedding, sinusoids
 from appbench.nn.feedforward import FeedForward
 from appbench.nn.graphs import SessionGraphs, dgl_runs_on, import_dgl, to_dgl
+from appbench.nn.gru_cell import GRUCell
 from appbench.nn.series import SeriesConfig, SeriesModel, moving_average
 from appbench.nn.transformer import Attention, DecoderLayer, EncoderLayer, check_heads
 
@@ -16,13 +19,16 @@ __all__ = [
     "Dropout",
     "EncoderLayer",
     "FeedForward",
+    "GRUCell",
     "IdEmbedding",
     "PoiMix",
     "SeriesConfig",
     "SeriesModel",
     "SessionGraphs",
+    "TopCounts",
     "UserEmbedding",
     "check_heads",
+    "cluster",
     "dgl_runs_on",
     "half_hour",
     "import_dgl",

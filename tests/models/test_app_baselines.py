@@ -1,21 +1,203 @@
-from appbench.testing import ModelContract
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from appbench import Events, UserError
+from appbench.nn import TopCounts, cluster
+from appbench.running.scoring import rank_targets
+from appbench.running.training import Stopping, train
+from appbench.testing import ModelContract, all_scores, planted_log
+from baselines.appformer import Appformer, calendar
+from baselines.appusage2vec import AppUsage2Vec
+from baselines.cosem import CoSEM
 from baselines.deepapp import DeepApp
 from baselines.deeppattern import DeepPattern
 from baselines.hypergraph import Hypergraph
+from baselines.neusa import NeuSA
 from baselines.sagcn import SAGCN
+from baselines.tgt import TGT
+from datamodules import NextAppDataModule
+
+DATA = NextAppDataModule(planted_log())
+TRAIN = DATA.part("train")
 
 
-class TestSAGCN(ModelContract):
-    model, epochs = SAGCN, 2
+def windows(model, targets):
+    return TRAIN.windows(torch.as_tensor(targets), model.config.window)
 
 
-class TestHypergraph(ModelContract):
-    model, settings, epochs = Hypergraph, {"width": 32, "hidden": 32}, 2
+class AppContract(ModelContract):
+    epochs = 2
+
+    def test_padding_changes_no_score(self):
+        model = self.trained()
+        batch = windows(model, [1, 2, 3])
+        other = replace(
+            batch,
+            first=batch.first - 5000 * ~batch.mask,
+            local=batch.local - 100_000 * ~batch.mask,
+            place=batch.place * batch.mask,
+        )
+        assert_close(model(other), model(batch))
+
+    def test_it_uses_the_place_if_it_says_so(self):
+        model = self.trained()
+        batch = windows(model, range(20, 40))
+        assert model.reads_place != torch.equal(model(replace(batch, place=batch.place.roll(1, 0))), model(batch))
 
 
-class TestDeepApp(ModelContract):
-    model, settings, epochs = DeepApp, {"width": 32}, 2
+class LeavesItsBatchOut:
+    def test_the_loss_sees_counts_fitted_without_its_targets(self):
+        model, held = self.model(DATA.schema, self.config(**self.exact)).eval(), TRAIN.targets[5:200:3].clone()
+        pair = windows(model, held), TRAIN.labels(held)
+
+        def loss():
+            torch.manual_seed(0)
+            return model.loss(*pair)
+
+        model.fit(TRAIN)
+        left_out = loss()
+        model.fit(replace(TRAIN, targets=TRAIN.targets[~torch.isin(TRAIN.targets, held)]))
+        (counts,) = (block for block in model.modules() if isinstance(block, TopCounts))
+        counts.without = lambda targets: counts.counts
+        assert_close(left_out, loss())
+
+
+class TestSAGCN(AppContract, LeavesItsBatchOut):
+    model, exact = SAGCN, {"neighbours": 48}
+
+    def test_a_huge_catalogue_needs_no_square_matrix(self):
+        schema = replace(DATA.schema, n_apps=20_000, n_places=10_000, n_categories=0, poi=torch.zeros(0, 0))
+        model = SAGCN(schema, self.config(width=8))
+        model.fit(TRAIN)
+        assert max(value.numel() for value in model.state_dict().values()) < 1_000_000
+
+
+class TestNeuSA(AppContract, LeavesItsBatchOut):
+    model, settings, exact = NeuSA, {"width": 32}, {}
+
+
+class TestHypergraph(AppContract):
+    model, settings = Hypergraph, {"width": 32, "hidden": 32}
+
+    def test_edges_are_runs_of_distinct_apps(self):
+        model = self.trained()
+        batch = replace(windows(model, [6]), app=torch.tensor([[13, 13, 4, 5, 4, 6, 7, 5]]))
+        member, first = model.incidence(batch)
+        edges = [sorted(batch.app[0, edge].tolist()) for edge in (member & first)[0] if edge.any()]
+        threes, fives = [[4, 5], [4, 5, 6], [4, 6, 7], [5, 6, 7]], [[4, 5, 6, 7]] * 2
+        assert edges == [[4], [5], [4], [6], [7], [5], *threes, *fives]
+
+    def test_a_window_that_has_no_quarters_is_refused(self):
+        with pytest.raises(UserError, match="multiple of 4"):
+            self.config(window=6)
+
+
+class TestDeepApp(AppContract):
+    model, settings = DeepApp, {"width": 32}
+
+    def test_the_unrolled_cell_is_torchs_gru(self):
+        model = self.trained()
+        batch, gru = windows(model, [4]), torch.nn.GRU(32 + 16 + model.context_width, 32)
+        inputs = torch.cat([model.apps.table(batch.app), model.places.table(batch.place), model.context(batch)], 2)
+        weights = [model.apps.gates[1].weight, model.places.gates[1].weight, model.context_gates.weight]
+        gru.load_state_dict(
+            {
+                "weight_ih_l0": torch.cat(weights, 1),
+                "bias_ih_l0": model.context_gates.bias,
+                "weight_hh_l0": model.state_gates.weight,
+                "bias_hh_l0": model.state_gates.bias,
+            }
+        )
+        assert_close(model.encode(batch), torch.selu(gru(inputs[batch.mask])[1]))
+
+    @pytest.mark.parametrize("task", ["place", "user"])
+    def test_an_auxiliary_task_trains_the_gru_unless_its_label_is_unknown(self, task):
+        model, targets = self.trained(), TRAIN.targets[::50]
+        head, labels = getattr(model, f"{task}_head"), TRAIN.labels(targets)
+        unknown = replace(labels, **{task: torch.full_like(targets, head.out_features)})
+        known, ignored = (
+            torch.autograd.grad(model.loss(windows(model, targets), given), [head.weight, model.state_gates.weight])
+            for given in (labels, unknown)
+        )
+        assert known[0].any() and not ignored[0].any()
+        assert not torch.allclose(known[1], ignored[1])
 
 
 class TestDeepPattern(TestDeepApp):
     model = DeepPattern
+
+
+class TestAppUsage2Vec(AppContract):
+    model, settings, epochs = AppUsage2Vec, {"width": 32, "found_weight": 1.0}, 4
+
+    def test_targets_in_the_top_five_weigh_a_tenth(self):
+        model = AppUsage2Vec(DATA.schema, self.config(found_weight=0.1)).eval()
+        batch, labels = windows(model, [30]), TRAIN.labels(torch.tensor([30]))
+        surprise, apps = (-model(batch)[0].log_softmax(0)).sort()
+        losses = [model.loss(batch, replace(labels, app=apps[[rank]])) for rank in (4, 5)]
+        assert_close(losses, [0.1 * surprise[4], surprise[5]])
+
+
+class TestCoSEM(AppContract):
+    model, epochs = CoSEM, 4
+
+    def test_it_cannot_see_order(self):
+        model = self.trained()
+        batch = windows(model, range(20, 40))
+        assert_close(model(replace(batch, app=batch.app.flip(1))), model(batch))
+
+
+class TestAppformer(AppContract):
+    model, settings = Appformer, {"width": 16, "heads": 2, "hidden": 16, "layers": 1}
+
+
+class TestTGT(AppContract):
+    model, settings, epochs = TGT, {"width": 32, "heads": 2, "hidden": 32, "layers": 1}, 8
+
+
+@pytest.mark.parametrize(
+    "contract", [TestSAGCN, TestHypergraph, TestDeepApp, TestNeuSA, TestAppUsage2Vec, TestAppformer]
+)
+def test_a_model_that_sees_order_learns_to_go_back(contract):
+    log, random = planted_log(side_data=False), np.random.default_rng(0)
+    for row in range(2, len(log)):
+        log.app[row] = log.app[row - 2] if random.random() < 0.85 else random.integers(6)
+    data = NextAppDataModule(log)
+    model, _ = train(contract.model, contract.config(lr=0.01), data, stopping=Stopping(4))
+    assert rank_targets(model, data.part("val")).means()["acc@1"] > 70, "guessing between the last two gives 50"
+
+
+def test_top_counts_keep_the_commonest_and_forget_on_request():
+    counts = TopCounts(rows=3, kept=2)
+    row, column = torch.tensor([[2, 2, 2, 2, 2, 2, 0], [7, 9, 9, 9, 4, 4, 5]])[..., None]
+    counts.fit(torch.arange(10, 17), row, column)
+    assert counts.columns.tolist() == [[5, 0], [0, 0], [9, 4]]
+    assert counts.without(torch.tensor([16, 10, 12])).tolist() == [[0, 0], [0, 0], [2, 2]]
+    assert counts.counts.tolist() == [[1, 0], [0, 0], [3, 2]]
+
+
+@pytest.mark.parametrize(("modes", "centre"), [(True, [0, 0]), (False, [0, 1])])
+def test_a_centre_is_its_clusters_mode_or_mean(modes, centre):
+    points = torch.tensor([[0.0, 0], [0, 0], [0, 3]])
+    assert cluster(points, 1, modes)[1].tolist() == [centre]
+    labels, centres = cluster(points, 5, modes)
+    assert len(centres) == 2 and torch.equal(centres[labels], points)
+
+
+def test_the_calendar_agrees_with_pythons():
+    seconds = torch.arange(0, 4_000_000_000, 80_021)
+    dates = (datetime.fromtimestamp(second, UTC) for second in seconds.tolist())
+    expected = [[date.month - 1, date.day - 1, date.weekday(), date.hour, date.minute] for date in dates]
+    assert torch.stack(calendar(Events(*[seconds] * 6)), 1).tolist() == expected
+
+
+def test_sagcn_scores_with_weights_loaded_while_evaluating():
+    trained = TestSAGCN.trained()
+    model, part = SAGCN(DATA.schema, trained.config).eval(), DATA.part("val")
+    model.load_state_dict(trained.state_dict())
+    assert_close(model(part.windows(part.targets, 8)), all_scores(trained, part))
