@@ -48,15 +48,15 @@ def _markdown(text: str) -> str:
 
 def as_latex(leaderboard: Leaderboard) -> str:
     """Floats to `\\input`, each captioned with what data it is from."""
-    source = " ".join(
-        [f"{tables.title(leaderboard.board.record.data)}.", tables.scope(leaderboard), *leaderboard.caveats]
-    )
+    data = leaderboard.board.record.data
+    source = " ".join([f"{tables.title(data)}.", tables.scope(leaderboard), *leaderboard.caveats])
     notes = " ".join(f"{labels}: {note}" for labels, note in tables.notes(leaderboard))
     blocks = [r"% Needs \usepackage{booktabs}."]
     if leaderboard.rows:
         places = "The best is bold and the second best underlined."
         blocks.append(_latex_table(tables.accuracy(leaderboard), source, f"{places} {notes}"))
-        blocks += [_latex_table(table, source) for table in (tables.costs(leaderboard), *tables.published(leaderboard))]
+        blocks.append(_latex_table(tables.costs(leaderboard), source))
+        blocks += [_latex_table(t, f"{data['title']}, {data['split']} split.") for t in tables.published(leaderboard)]
     else:
         blocks.append(_latex(f"{source} {notes}"))
     return "\n\n".join(blocks) + "\n"

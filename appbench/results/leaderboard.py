@@ -101,7 +101,7 @@ class Leaderboard:
             record.data["simulated"] and "Simulated data: these figures say nothing about real people.",
             record.part == "val" and "Validation board: these targets also chose the checkpoints and settings.",
             record.data["note"],
-            users and users < MIN_USERS and f"Too few users for intervals and tests: {users} of {MIN_USERS} needed.",
+            users and users < MIN_USERS and f"Too few users for intervals and tests, which need {MIN_USERS}.",
         ]
         return [caveat for caveat in caveats if caveat]
 
