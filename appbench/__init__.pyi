@@ -22,3 +22,4 @@ from .modeling.module import NextAppModule as NextAppModule
 from .modeling.module import cross_entropy as cross_entropy
 from .modeling.stateful import StatefulModule as StatefulModule
 from .modeling.stream import Stream as Stream
+from .serving.predictor import Predictor as Predictor

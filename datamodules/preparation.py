@@ -22,7 +22,10 @@ def open_dataset(name: str | None = None, data: Any = None, options: LogOptions 
     if name is None and data is not None:
         from datamodules.datasets.own_log import OwnLog
 
-        return OwnLog(data, options or LogOptions())
+        own = OwnLog(data, options or LogOptions())
+        if own.name in DATASETS:  # so that it never passes for the published dataset
+            own.name = f"own {own.name}"
+        return own
     name = name or "demo"
     if name not in DATASETS:
         raise UserError(f"There is no dataset {name!r}. Choose from {', '.join(DATASETS)}, or give a log with --data.")

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command = import_module(f"appbench.cli.{name}")
             command.add_arguments(subparser)
     options = parser.parse_args(arguments)
+    warnings.showwarning = lambda message, *_: print(f"appbench: {message}", file=sys.stderr)
     try:
         return command.run(options) or 0
     except (UserError, OSError) as error:

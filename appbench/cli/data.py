@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
     log = prepare(open_dataset(options.dataset, options.data, log_options(options)), protocol(options))
     folds = [split_log(log, options.split, fold, options.split_seed) for fold in range(options.folds)]
     summary = summarise(log, options.split, folds)
-    if log.name in PUBLISHED_COUNTS and options.dataset and summary["test"]:
+    if log.name in PUBLISHED_COUNTS and summary["test"]:
         summary["published"] = _beside_published(log, summary, options)
     print(json.dumps(summary, indent=2) if options.json else _describe(summary))
     if not options.json:

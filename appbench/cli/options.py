@@ -43,3 +43,8 @@ def _add_fields(group: Any, record: Any) -> None:
 
 def _given(options: Namespace, record: Any) -> dict[str, Any]:
     return {field.name: value for field in fields(record) if (value := getattr(options, field.name)) is not None}
+
+
+def add_run_options(parser: ArgumentParser) -> None:
+    parser.add_argument("run", nargs="?", metavar="RUN", help="a run or results folder; default: the pretrained Habit")
+    parser.add_argument("--model", help="a row of the results (default: the best on validation), or file.py:Class")

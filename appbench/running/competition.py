@@ -1,19 +1,17 @@
 """The main job: run every contender on the same targets, and keep the leaderboard up to date."""
 
 import re
-import shutil
 import traceback
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
 from appbench.reports import write_reports
 from appbench.results.board import Board, BoardRecord, Entry
 from appbench.results.leaderboard import Leaderboard
+from appbench.results.lock import exclusive
 from appbench.results.outcomes import Outcomes
 from appbench.running.contenders import explain, line_up
 from appbench.running.overrides import format_settings
@@ -59,7 +57,7 @@ class Competition:
 
     def run(self) -> Leaderboard:
         folder, record, threads_before = self.board.folder, self.board.record, torch.get_num_threads()
-        with exclusive(folder, self.status), closing(self.tracker), self.status.live:
+        with exclusive(folder, self.status.say), closing(self.tracker), self.status.live:
             if record.id in Board.ids(folder):
                 record.entries.update(Board.open(folder, record.id).record.entries)
             for label, entry in self.absent.items():
@@ -123,7 +121,7 @@ class Competition:
             return
         if run.costs is None:
             try:
-                costs = self.arena.worker.profile(row.spec, run.weights)
+                costs = self.arena.worker.profile(row.spec, run.weights, self.arena.folds[0].scored_on)
             except Exception as error:
                 note = f"Profiling failed. {self._fail(label, error)}"
                 self._enter(label, replace(self.board.record.entries[label], note=note))
@@ -156,21 +154,3 @@ def _fold(request: Request, worker: Worker, trained_on: EventLog, scored_on: Eve
     for part in ("train", "val"):
         worker.data(trained).targets(part)  # refuses an empty part now, not once for each model
     return Fold(trained, scored, worker.data(scored).digest(request.eval))
-
-
-@contextmanager
-def exclusive(folder: Path, status: Status) -> Iterator[None]:
-    """Hold a results folder against other commands, and clear what a killed one left half written."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        status.say(f"Waiting for another command that is using {folder}")
-        lock.acquire()
-    try:
-        for path in [*folder.glob("*/.partial-*")]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        yield
-    finally:
-        lock.release()

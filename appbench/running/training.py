@@ -5,6 +5,7 @@ import io
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,10 @@ class Progress:
     """Weights, optimiser state and cached features, with what one step allocates."""
     pruned: bool = False
     capped: bool = False
-    """The budget's cap ended training while it was still improving."""
+    """The budget's cap ended training while it was still improving: its best epoch is in the last tenth."""
+
+
+OnEpoch = Callable[[Progress], None] | None
 
 
 def train(
@@ -56,7 +60,7 @@ def train(
     stopping: Stopping = Stopping(),
     device: torch.device = CPU,
     checkpoint: Path | None = None,
-    on_epoch: Callable[[Progress], None] = lambda progress: None,
+    on_epoch: OnEpoch = None,
 ) -> tuple[NextAppModule, Progress]:
     """Build and train a model, and return it with its best weights. Training resumes from `checkpoint` if it exists."""
     seed_everything(seed, verbose=False)
@@ -104,7 +108,7 @@ class _Keeper(Callback):
 
     CHECKPOINT_AFTER = 5.0  # seconds of work; redoing less costs less than saving it
 
-    def __init__(self, seed: int, stopping: Stopping, checkpoint: Path | None, on_epoch: Callable[[Progress], None]):
+    def __init__(self, seed: int, stopping: Stopping, checkpoint: Path | None, on_epoch: OnEpoch) -> None:
         self.seed, self.stopping, self.checkpoint, self.on_epoch = seed, stopping, checkpoint, on_epoch
         self.progress = Progress()
         self.best_weights: dict[str, Any] = {}
@@ -131,14 +135,16 @@ class _Keeper(Callback):
             progress.best_epoch, self.best_weights = len(curve), copy.deepcopy(model.state_dict())
 
         epoch, patience, floor = len(curve), self.stopping.patience, self.stopping.floor
-        stalled = epoch - max(progress.best_epoch, model.min_epochs) >= (patience or Stopping.patience or 0)
+        stalled = epoch - max(progress.best_epoch, model.min_epochs) >= (patience or inf)
         may_prune = model.min_epochs <= epoch <= len(floor) and epoch != trainer.max_epochs
         progress.pruned = may_prune and curve[progress.best_epoch - 1][GOAL] < floor[epoch - 1]
-        progress.capped = epoch == self.stopping.epochs and epoch != model.max_epochs and not stalled
-        trainer.should_stop = progress.pruned or (stalled and patience is not None)
+        improving = progress.best_epoch > 0.9 * epoch
+        progress.capped = improving and epoch == self.stopping.epochs != model.max_epochs
+        trainer.should_stop = progress.pruned or stalled
 
         self.clock()
-        self.on_epoch(progress)
+        if self.on_epoch:
+            self.on_epoch(progress)
         goes_on = not trainer.should_stop and epoch != trainer.max_epochs
         if self.checkpoint and goes_on and self.clocked - self.saved >= self.CHECKPOINT_AFTER:
             trainer.save_checkpoint(self.checkpoint, weights_only=False)

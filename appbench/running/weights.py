@@ -2,10 +2,12 @@
 
 import io
 from dataclasses import asdict
+from pickle import UnpicklingError
 
 import torch
 
 from appbench.modeling.module import NextAppModule
+from datamodules.errors import UserError
 from datamodules.schema import Schema
 
 
@@ -16,7 +18,10 @@ def dump_model(model: NextAppModule) -> bytes:
 
 
 def load_model(model_class: type[NextAppModule], weights: bytes) -> NextAppModule:
-    saved = torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True)
+    try:
+        saved = torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True)
+    except (UnpicklingError, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise UserError("The run's weights.pt is damaged, or holds more than tensors. Delete the run.") from error
     model = model_class(Schema(**saved["schema"]), model_class.Config.parse(saved["config"]))
     model.load_state_dict(saved["state"])
     return model.eval()

@@ -1,6 +1,6 @@
 """The work itself. A worker holds the events, takes specs, and returns results for the caller to store."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from appbench.results.ranks import METRICS
 from appbench.results.run import Costs, RunRecord
 from appbench.running.scoring import find_outcomes, rank_targets, scored_batches
 from appbench.running.spec import DataSpec, RunSpec
-from appbench.running.training import CPU, Progress, train
+from appbench.running.training import CPU, OnEpoch, train
 from appbench.running.weights import dump_model, load_model
 from datamodules.event_log import EventLog
 from datamodules.module import NextAppDataModule
@@ -27,7 +27,7 @@ from datamodules.views import WindowView
 class Worker:
     def __init__(self, logs: Mapping[str, EventLog], device: torch.device, checkpoints: Path | None) -> None:
         self.logs, self.device, self.checkpoints = logs, device, checkpoints
-        self.on_epoch: Callable[[Progress], None] = lambda progress: None
+        self.on_epoch: OnEpoch = None
         self.moved_models: dict[str, str] = {}
         """Where a user's model files are on this machine, if it is not the user's."""
         self._data: dict[DataSpec, NextAppDataModule] = {}
@@ -83,9 +83,9 @@ class Worker:
     def score(self, spec: RunSpec, weights: bytes, on: DataSpec, part: str) -> Outcomes:
         return find_outcomes(self._load(spec, weights), self.data(on), part)
 
-    def profile(self, spec: RunSpec, weights: bytes) -> Costs:
+    def profile(self, spec: RunSpec, weights: bytes, on: DataSpec) -> Costs:
         model = self._load(spec, weights)
-        return measure_costs(model, self.data(spec.data).part("val", model.device))
+        return measure_costs(model, self.data(on).part("train_events", model.device))
 
     def _find(self, spec: RunSpec) -> type[NextAppModule]:
         return find_model(self.moved_models.get(spec.model, spec.model))

@@ -158,3 +158,7 @@ def test_real_data_gives_the_counts_of_an_independent_implementation(
     assert (records, *(summary[key] for key in ("users", "events", "train", "val", "test"))) == counts
     scored = rank_targets(Switchback(data.schema, Switchback.Config()), data.part("test")).means()["acc@1"]
     assert round(scored, 2) == round(summary["switchback_share"], 2) == switchback
+
+
+def test_a_users_log_never_takes_a_public_datasets_name():
+    assert open_dataset(data="lsapp.csv").name == "own lsapp"

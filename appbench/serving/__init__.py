@@ -1,0 +1,1 @@
+"""Taking a trained model home: prediction by name, and export."""
