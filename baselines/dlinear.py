@@ -11,6 +11,9 @@ class DLinear(SeriesModel):
     Zeng et al., 2023, forecasting one step. The series is the window's embeddings, through the input and read-out
     that all five time-series models share. It is not the app ids taken as numbers, so expect far higher scores than
     the MISApp paper reports. `individual` is the paper's variant with separate weights for each channel.
+
+    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    each app's embedding, while the rule needs only to see an app used.
     """
 
     class Config(SeriesConfig):
@@ -18,7 +21,7 @@ class DLinear(SeriesModel):
         individual: bool = choice(False, [False, True])
 
     config: Config
-    cost = 0.1
+    cost = 0.06
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)
@@ -26,6 +29,7 @@ class DLinear(SeriesModel):
         self.average = nn.Buffer(moving_average(config.window, config.kernel), persistent=False)
         self.trend = nn.Parameter(torch.full(shape, 1 / config.window))
         self.remainder = nn.Parameter(torch.full(shape, 1 / config.window))
+        nn.init.eye_(self.read_out.weight)  # so that from the start an app in the window can score itself
 
     def encode(self, series: Tensor, mask: Tensor) -> Tensor:
         # trend . Ax + remainder . (x - Ax), with the average A moved from the series onto the weights

@@ -10,8 +10,11 @@ class FEDformer(SeriesModel):
     """An encoder that mixes time in the frequency domain, and takes out the trend after every block.
 
     Zhou et al., 2022: the Fourier variant's encoder, at the sizes of the public baselines of Atten-Transformer. It
-    keeps the lowest modes, which is all of the paper's for windows of up to 65. The public code reshapes the Fourier
-    block's output in a way that mixes time with channels; this restores the axes, as the paper's equations do.
+    keeps the lowest modes, where the original draws some at random; on windows of up to 65 both keep the same ones.
+    The public code reshapes the Fourier block's output in a way that mixes time with channels; this restores the axes.
+
+    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    each app's embedding, while the rule needs only to see an app used.
     """
 
     class Config(SeriesConfig):
@@ -26,7 +29,7 @@ class FEDformer(SeriesModel):
             check_heads(self.width, self.heads)
 
     config: Config
-    cost = 0.8
+    cost = 0.55
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

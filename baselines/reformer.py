@@ -2,7 +2,6 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from appbench import Schema, choice
 from appbench.nn import Dropout
@@ -16,6 +15,9 @@ class Reformer(Transformer):
     drawn afresh in each training step and fixed in evaluation. The pairs that hashing selects are applied as a mask:
     the same function as sorting and gathering, and quicker on short windows. Reversible layers, which are there to
     save memory, are left out.
+
+    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    each app's embedding, while the rule needs only to see an app used.
     """
 
     class Config(Transformer.Config):
@@ -23,7 +25,7 @@ class Reformer(Transformer):
         bucket_size: int = 4
 
     config: Config
-    cost = 0.7
+    cost = 0.6
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

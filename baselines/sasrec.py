@@ -14,6 +14,9 @@ class SASRec(NextAppModule):
     Kang and McAuley, 2018, in the form and at the sizes of RecBole 1.2.1: post-norm layers with GELU, scores tied to
     the app embeddings, and cross-entropy over the whole catalogue at the last position. As in the paper, and unlike
     RecBole, positions count back from the latest event.
+
+    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    each app's embedding, while the rule needs only to see an app used.
     """
 
     class Config(WindowConfig):
@@ -28,7 +31,7 @@ class SASRec(NextAppModule):
             check_heads(self.width, self.heads)
 
     config: Config
-    cost = 0.7
+    cost = 0.55
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -12,6 +12,9 @@ class TimesNet(SeriesModel):
     Wu et al., 2023, at the sizes of the public baselines of Atten-Transformer: 9.4M convolution weights. Each window
     picks its own periods. The original picks them for a whole batch, which makes a score depend on its batch mates.
     The convolutions are evaluated as one matrix for each period, which is exact.
+
+    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    each app's embedding, while the rule needs only to see an app used.
     """
 
     class Config(SeriesConfig):
@@ -27,7 +30,7 @@ class TimesNet(SeriesModel):
                 raise UserError("TimesNet finds no period in a single event. Set window to 2 or more.")
 
     config: Config
-    cost = 5.0
+    cost = 3.5
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -11,6 +11,9 @@ class Transformer(SeriesModel):
     Vaswani et al., 2017, as a time-series encoder: post-norm layers, attention in both directions, a final LayerNorm.
     The sizes are those of the public baselines of Atten-Transformer (arXiv 2502.16957). That code keeps only the last
     app; this reads the whole window, through the input and read-out that all five time-series models share.
+
+    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    each app's embedding, while the rule needs only to see an app used.
     """
 
     class Config(SeriesConfig):
@@ -23,7 +26,7 @@ class Transformer(SeriesModel):
             check_heads(self.width, self.heads)
 
     config: Config
-    cost = 0.7
+    cost = 0.45
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

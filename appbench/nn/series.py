@@ -9,12 +9,19 @@ from appbench.modeling.module import NextAppModule
 from appbench.nn.dropout import Dropout
 from appbench.nn.embeddings import AppEmbedding, IdEmbedding, sinusoids
 from datamodules.batches import Windows
+from datamodules.errors import UserError
 from datamodules.schema import Schema
 
 
 class SeriesConfig(WindowConfig):
     width: int = choice(64, [32, 64, 128])
     dropout: float = choice(0.1, [0.0, 0.1, 0.3])
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in vars(self).items():
+            if type(value) is int and value < 1:
+                raise UserError(f"The setting {name} must be 1 or more, not {value}.")
 
 
 class SeriesModel(NextAppModule):
@@ -30,7 +37,7 @@ class SeriesModel(NextAppModule):
         super().__init__(schema, config)
         width = config.width
         self.apps, self.age = AppEmbedding(schema, width), nn.Linear(1, width, bias=False)
-        self.places = IdEmbedding(schema.n_places, width) if schema.n_places else None
+        self.places = IdEmbedding(schema.n_places, width) if schema.has_place else None
         self.positions = nn.Buffer(sinusoids(torch.arange(config.window), width), persistent=False)
         self.dropout, self.read_out = Dropout(config.dropout), nn.Linear(width + 24, width)
 
@@ -44,7 +51,8 @@ class SeriesModel(NextAppModule):
         if self.places is not None:
             series = series + self.places(batch.place)
         state = self.encode(self.dropout(series) * batch.mask[..., None].float(), batch.mask)
-        return self.apps.scores(self.read_out(torch.cat([state, F.one_hot(batch.hour[:, -1], 24)], -1)))
+        hour = F.one_hot(batch.hour[:, -1], 24).float()
+        return self.apps.scores(self.read_out(torch.cat([state, hour], -1)))
 
 
 def moving_average(length: int, kernel: int) -> Tensor:

@@ -184,3 +184,9 @@ def test_the_fourier_block_equals_ffts_with_the_axes_restored(length):
 def test_heads_must_divide_the_width(model):
     with pytest.raises(UserError, match="3 heads"):
         model.Config(heads=3)
+
+
+@pytest.mark.parametrize(("model", "setting"), [(Reformer, "rounds"), (TimesNet, "kernels"), (DLinear, "kernel")])
+def test_sizes_must_be_positive(model, setting):
+    with pytest.raises(UserError, match=setting):
+        model.Config.parse({setting: 0})
