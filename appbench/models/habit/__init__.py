@@ -1,7 +1,8 @@
 """Habit: per-user statistics for each app, scored by one small network that all apps share."""
 
 from appbench.models.habit.model import Habit
+from appbench.models.habit.pretrained import PretrainedHabit
 from appbench.models.habit.scorer import Scorer
 from appbench.models.habit.statistics import Candidates, Statistics, UserState
 
-__all__ = ["Candidates", "Habit", "Scorer", "Statistics", "UserState"]
+__all__ = ["Candidates", "Habit", "PretrainedHabit", "Scorer", "Statistics", "UserState"]

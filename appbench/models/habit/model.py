@@ -1,5 +1,6 @@
 """Habit on the shared module."""
 
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import torch
@@ -30,12 +31,12 @@ class Habit(NextAppModule):
         candidates: int = 24
         width: int = choice(64, [32, 64, 96])
         epochs: int = choice(6, [4, 6, 10])
-        lr: float = between(1e-2, 2e-3, 2e-2, log=True)
-        weight_decay: float = between(0.05, 0.005, 0.5, log=True)
+        lr: float = between(6e-3, 2e-3, 2e-2, log=True)
+        weight_decay: float = between(0.2, 0.02, 1.0, log=True)
         batch_size: int = 256
-        without: Literal["nothing", "frequency", "recency", "session", "clock", "transition", "rhythm", "place"] = (
-            "nothing"
-        )
+        without: Literal[
+            "nothing", "frequency", "recency", "session", "clock", "transition", "rhythm", "dwell", "place"
+        ] = "nothing"
         """A group of features to hide from the network."""
 
         def __post_init__(self) -> None:
@@ -59,6 +60,12 @@ class Habit(NextAppModule):
     @property
     def view(self) -> View:
         return self._view
+
+    def setup(self, stage: str) -> None:
+        self._view = replace(self._view, cache={} if stage == "fit" else None)
+
+    def teardown(self, stage: str) -> None:
+        self._view = replace(self._view, cache=None)
 
     def forward(self, batch: Candidates) -> Tensor:
         mask = batch.mask

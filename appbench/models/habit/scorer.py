@@ -27,7 +27,7 @@ class Scorer(nn.Module):
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
         """[B, K, F] features and a [B, K] mask to [B, K] scores, which are `ABSENT` where the mask is false."""
-        own = F.linear(features, self.embed.weight * self.visible, self.embed.bias).relu()
+        own = F.silu(F.linear(features, self.embed.weight * self.visible, self.embed.bias))
         guess = self.first_guess(own)[..., 0].where(mask, ABSENT)
         field = guess.softmax(1)[:, None] @ own  # [B, 1, width]
-        return guess + self.score((self.refine(own) + self.rivals(field)).relu())[..., 0]
+        return guess + self.score(F.silu(self.refine(own) + self.rivals(field)))[..., 0]

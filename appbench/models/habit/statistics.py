@@ -10,6 +10,7 @@ from torch import Tensor
 from appbench.models.habit.layout import FEATURES, RECORD, ROW, record_fields
 from appbench.models.habit.scan import scan
 from datamodules.batches import Event, Events
+from datamodules.errors import UserError
 
 RUNNERS_UP = 64  # apps that are ranked below the candidates, without features
 _GAINS = np.array([feature.gain for feature in FEATURES], np.float32)
@@ -52,7 +53,8 @@ class Statistics:
         features *= _GAINS
         features += 1
         np.log(features, out=features)
-        features /= 4
+        features *= 0.7
+        features -= 1
         return torch.from_numpy(apps), torch.from_numpy(features).half()
 
 
@@ -73,6 +75,9 @@ class UserState:
         self.count = 0
 
     def observe(self, event: Event) -> None:
+        if event.app < 0:  # the scan checks no bounds
+            raise UserError(f"App ids count from 0, so there is no app {event.app}.")
+        _check_order(event.first, event.last)
         if self.count == len(self.records):
             raw = self.records.view(np.uint8)  # moves several times faster than records do
             raw[: -RECORD.itemsize] = raw[RECORD.itemsize :]
@@ -81,9 +86,20 @@ class UserState:
         self.records[self.count - 1] = record_fields(*event)
 
     def extend(self, last: int) -> None:
-        latest = self.records[self.count - 1]
+        latest = self._remembered()[-1]
+        _check_order(latest["first"], last)
         latest["dwell"] = last - latest["first"]
 
     def candidates(self, n_apps: int) -> Candidates:
         """A batch of one, for what follows the latest event."""
-        return Candidates(*self.statistics.describe(self.records, np.array([0]), np.array([self.count])), n_apps)
+        return Candidates(*self.statistics.describe(self._remembered(), np.array([0]), np.array([self.count])), n_apps)
+
+    def _remembered(self) -> NDArray[np.void]:
+        if not self.count:
+            raise UserError("Habit needs at least one event. Observe one first.")
+        return self.records[: self.count]
+
+
+def _check_order(first: int, last: int) -> None:
+    if last < first:
+        raise UserError(f"An event cannot end ({last}) before it starts ({first}). Give its records in order of time.")

@@ -1,7 +1,6 @@
 """Batches of candidates, shuffled across users, from features that are built once where they fit in memory."""
 
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -14,19 +13,20 @@ SPAN = 512  # targets whose features are built in one go
 MIN_STEPS = 100  # in an epoch: a small log gets smaller batches
 
 
-class _Features:
-    """Those of one part's targets. The first `limit` bytes of them are kept, and the rest built when asked for."""
+class PartFeatures:
+    """The apps and features of a part's targets: built now and kept, or else built whenever they are asked for."""
 
-    def __init__(self, part: Part, statistics: Statistics, limit: int) -> None:
-        self.statistics, self.records = statistics, to_records(part.events)
-        self.ends = part.targets.cpu().numpy()
-        self.starts = part.starts[part.user[part.targets - 1]].cpu().numpy()
-        self.kept: tuple[Tensor, ...] = ()
-        if len(part) * statistics.bytes_per_target <= limit:
-            kept = [column.new_empty(len(part), *column.shape[1:]) for column in self[torch.arange(0)]]
+    def __init__(self, part: Part, statistics: Statistics, keep: bool) -> None:
+        starts = part.starts[part.user[part.targets - 1]]
+        low = int(torch.maximum(starts, part.targets - statistics.memory)[0])
+        self.statistics, self.records = statistics, to_records(part.events[low : int(part.targets[-1])])
+        self.starts, self.ends = (starts - low).cpu().numpy(), (part.targets - low).cpu().numpy()
+        self.kept: list[Tensor] = []
+        if keep:
+            apps, features = (column.new_empty(len(part), *column.shape[1:]) for column in self[torch.arange(0)])
             for span in torch.arange(len(part)).split(SPAN):
-                kept[0][span], kept[1][span] = self[span]
-            self.kept = tuple(kept)
+                apps[span], features[span] = self[span]
+            self.kept = [apps, features]
 
     def __getitem__(self, chosen: Tensor) -> tuple[Tensor, ...]:
         if self.kept:
@@ -42,14 +42,17 @@ class _Features:
 class CandidateView(View):
     statistics: Statistics
     batch_size: int
-    cache_limit: int = 2**30
-    """Bytes of features kept for one part. An epoch of a larger part is a fresh sample of that size."""
-    _built: WeakKeyDictionary[Part, _Features] = field(default_factory=WeakKeyDictionary, repr=False, compare=False)
+    cache: dict[Part, PartFeatures] | None = None
+    """Given for the length of a training. A part is its key by identity, so other data can never match."""
+    cache_limit: int = 2**31
+    """Bytes of features kept. An epoch of a larger part is a fresh sample of that size."""
+
+    @property
+    def cached_bytes(self) -> int:
+        return sum(features.nbytes for features in (self.cache or {}).values())
 
     def loader(self, part: Part, shuffle: torch.Generator | None = None) -> Loader:
-        if part not in self._built:
-            self._built[part] = _Features(part, self.statistics, self.cache_limit)
-        features, device = self._built[part], part.targets.device
+        features, device = self._features(part), part.targets.device
 
         def cut(chosen: Tensor) -> tuple[Candidates, Labels]:
             apps, values = (column.to(device) for column in features[chosen])
@@ -58,6 +61,18 @@ class CandidateView(View):
         if shuffle is None:
             pieces = torch.arange(len(part)).split(max(1, min(SPAN, MAX_SCORES // part.schema.n_apps)))
         else:
-            order = torch.randperm(len(part), generator=shuffle)[: self.cache_limit // self.statistics.bytes_per_target]
+            order = torch.randperm(len(part), generator=shuffle)
+            in_session = part.events.depth[part.targets].cpu() > 0
+            if part.within_session and in_session.any():  # such a protocol never asks what opens a session
+                order = order[in_session[order]]
+            order = order[: self.cache_limit // self.statistics.bytes_per_target]
             pieces = order.split(min(self.batch_size, max(16, len(order) // MIN_STEPS)))
-        return Loader(pieces, cut, features.nbytes)
+        return Loader(pieces, cut, self.cached_bytes)
+
+    def _features(self, part: Part) -> PartFeatures:
+        if self.cache is None:
+            return PartFeatures(part, self.statistics, keep=False)
+        if part not in self.cache:
+            fits = self.cached_bytes + len(part) * self.statistics.bytes_per_target <= self.cache_limit
+            self.cache[part] = PartFeatures(part, self.statistics, keep=fits)
+        return self.cache[part]
