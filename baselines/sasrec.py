@@ -15,8 +15,8 @@ class SASRec(NextAppModule):
     the app embeddings, and cross-entropy over the whole catalogue at the last position. As in the paper, and unlike
     RecBole, positions count back from the latest event.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
-    each app's embedding, while the rule needs only to see an app used.
+    On a small log it trails `switchback`, most of all on apps that are rarely training targets: it must learn each
+    app's embedding, while the rule needs only to see an app used. The default dropout of 0.5 widens the gap.
     """
 
     class Config(WindowConfig):
