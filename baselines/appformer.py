@@ -25,6 +25,9 @@ class Appformer(NextAppModule):
     of interest, their fusion steps are skipped. Attention keeps its axes in order, where the source's "mix" option
     shuffles positions. The learning rate is constant, since halving it every two epochs stops training on a small log.
     Calendar vectors start at zero, so that a month which training never met adds nothing.
+
+    On a small log with many apps, such as GESIS, it trails `switchback`: its head learns each app apart, so it cannot
+    go back to one that training seldom saw.
     """
 
     class Config(WindowConfig):
@@ -46,7 +49,7 @@ class Appformer(NextAppModule):
     config: Config
     reads_user = True
     reads_place = True
-    cost = 4.0
+    cost = 6.0
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -12,6 +12,10 @@ class AppUsage2Vec(NextAppModule):
     Zhao et al., "AppUsage2Vec" (ICDE 2019), at the sizes of its public versions. The hour and weekday are the latest
     event's, not the target's, and have separate slots. Ages are log minutes, since a window can span days. The vector
     for unknown users is trained too.
+
+    On a small log with many apps, such as GESIS, it trails `switchback`: its head learns each app apart, so it cannot
+    go back to one that training seldom saw. Its loss also gives up the order within the top 5, which `found_weight` = 1
+    restores.
     """
 
     class Config(WindowConfig):

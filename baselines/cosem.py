@@ -11,6 +11,9 @@ class CoSEM(NextAppModule):
 
     After Khaokaew et al., "CoSEM" (CIKM 2021), of which only the outline could be confirmed. Its semantic words are
     here the latest event's hour, weekday and place, and its multi-label output is a softmax.
+
+    It trails `switchback` by design: a mean has no order, so it cannot tell which of two alternating apps comes next.
+    Its head also learns each app apart, and misses those that training seldom saw.
     """
 
     class Config(WindowConfig):
@@ -21,7 +24,7 @@ class CoSEM(NextAppModule):
     config: Config
     reads_place = True
     adaptation = True
-    cost = 0.1
+    cost = 0.05
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -13,6 +13,9 @@ class DeepApp(NextAppModule):
     half hour. Here a step is one event, the app head is a softmax, and the next step's time is no input, since a phone
     cannot know it. The user is only ever a label. Equal ids in a batch may share their dropout mask, and the learning
     rate is constant and higher than the source's 1e-4.
+
+    On a small log with many apps, such as GESIS, it trails `switchback`: it leads on common apps, but its head learns
+    each app apart, so it cannot go back to one that training seldom saw.
     """
 
     class Config(WindowConfig):

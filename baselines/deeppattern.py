@@ -11,7 +11,11 @@ class DeepPattern(DeepApp):
 
     After Suleiman et al., "DeepPatterns" (2021), which predicts from spatio-temporal and contextual features. Its
     architecture could not be confirmed: the network, its sizes and its auxiliary tasks are those of `deepapp`.
+
+    On a small log with many apps, such as GESIS, it trails `switchback`, for the reason that `deepapp` does.
     """
+
+    cost = 3.0
 
     def __init__(self, schema: Schema, config: DeepApp.Config) -> None:
         super().__init__(schema, config)

@@ -30,6 +30,9 @@ class Hypergraph(NextAppModule):
     for those, so here one hypergraph spans it, and its four "sessions" are the window as it stood after each quarter.
     Place vectors are learned, from the id and the points of interest, where the source has them precomputed. The
     learning rate is three times the source's, which steps after every sample.
+
+    On a small log with many apps, such as GESIS, it trails `switchback`, mostly on rare apps. It can learn to go back,
+    but with so few targets it overfits first.
     """
 
     class Config(WindowConfig):
@@ -82,7 +85,7 @@ class Hypergraph(NextAppModule):
     def forward(self, batch: Windows) -> Tensor:
         member, first = self.incidence(batch)
         pools, reads = _allow(member & first), _allow(member.mT)
-        nodes = self.apps(batch.app) * self.config.width**0.5  # [B, T, width]; equal apps stay equal, as one node
+        nodes = self.apps(batch.app) * self.config.width**0.5  # [B, T, width] the node at each position
         for layer in self.layers:
             nodes = layer(nodes, pools, reads)
 

@@ -48,7 +48,7 @@ class MAPLE(NextAppModule):
     config: Config
     reads_place = True
     adaptation = True
-    cost = 40.0
+    cost = 25.0
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -13,6 +13,10 @@ class TGT(NextAppModule):
     Li et al., "Atten-Transformer", later "TGT" (arXiv 2502.16957), at the sizes of its official code for Tsinghua. It
     has no table of apps and no positions. The hour is the latest event's, as in the later code, not the target's. The
     vector for unknown users is trained too.
+
+    On a small log with many apps, such as GESIS, it trails `switchback`: its head learns each app apart, so it cannot
+    go back to one that training seldom saw. It is also slow to tell apps apart, since an id and an age share each
+    phase.
     """
 
     class Config(WindowConfig):
@@ -38,10 +42,8 @@ class TGT(NextAppModule):
             EncoderLayer(width, config.heads, config.hidden, dropout) for _ in range(config.layers)
         )
         self.users, self.join = UserEmbedding(schema, width, std=1), nn.Linear(2 * width, width)
-        self.gate, self.head = (
-            nn.Linear(HOUR_WIDTH, width),
-            nn.Sequential(Dropout(dropout), nn.Linear(width, schema.n_apps)),
-        )
+        self.gate = nn.Linear(HOUR_WIDTH, width)
+        self.head = nn.Sequential(Dropout(dropout), nn.Linear(width, schema.n_apps))
 
     def forward(self, batch: Windows) -> Tensor:
         phase = self.phase(torch.stack([batch.app.float(), batch.age / 60], 2))

@@ -161,14 +161,15 @@ class TestTGT(AppContract):
 
 
 @pytest.mark.parametrize(
-    "contract", [TestSAGCN, TestHypergraph, TestDeepApp, TestNeuSA, TestAppUsage2Vec, TestAppformer]
+    ("contract", "epochs"),
+    [(TestSAGCN, 8), (TestHypergraph, 4), (TestDeepApp, 10), (TestNeuSA, 6), (TestAppUsage2Vec, 6), (TestAppformer, 4)],
 )
-def test_a_model_that_sees_order_learns_to_go_back(contract):
+def test_a_model_that_sees_order_learns_to_go_back(contract, epochs):
     log, random = planted_log(side_data=False), np.random.default_rng(0)
     for row in range(2, len(log)):
         log.app[row] = log.app[row - 2] if random.random() < 0.85 else random.integers(6)
     data = NextAppDataModule(log)
-    model, _ = train(contract.model, contract.config(lr=0.01), data, stopping=Stopping(4))
+    model, _ = train(contract.model, contract.config(lr=0.01), data, stopping=Stopping(epochs))
     assert rank_targets(model, data.part("val")).means()["acc@1"] > 70, "guessing between the last two gives 50"
 
 
