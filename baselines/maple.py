@@ -1,5 +1,6 @@
 import math
 import os
+from typing import Any
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -102,7 +103,7 @@ class MAPLE(NextAppModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         pretrained = {"params": [self.words, *self.t5.parameters()]}
-        added = {"params": list(self.added.parameters()), "lr": self.config.token_lr}
+        added: dict[str, Any] = {"params": list(self.added.parameters()), "lr": self.config.token_lr}
         adam = torch.optim.AdamW([pretrained, added], self.config.lr, weight_decay=self.config.weight_decay, fused=True)
         decay = torch.optim.lr_scheduler.LinearLR(adam, 1, 0, self.min_epochs * self.epoch_steps)
         return {"optimizer": adam, "lr_scheduler": {"scheduler": decay, "interval": "step"}}

@@ -54,8 +54,8 @@ class SAGCN(NextAppModule):
 
         nodes = sum(count + 2 for count in sizes)
         self.edges = TopCounts(nodes * (self.kinds - 1), config.neighbours)  # a row for each node and other kind
-        self.frozen = nn.Buffer(torch.empty(0), persistent=False)  # the nodes' vectors, while evaluating
-        self.register_load_state_dict_post_hook(_refreeze)
+        self.frozen: Tensor = nn.Buffer(torch.empty(0), persistent=False)  # the nodes' vectors, while evaluating
+        self.register_load_state_dict_post_hook(_refreeze)  # type: ignore[no-untyped-call]
 
     def nodes_of(self, events: Events) -> Tensor:
         """[..., kinds] each event's app, time and place, numbered through all three kinds."""
