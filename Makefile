@@ -3,8 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-# A variable counts only if it is given on the command line, since names such as DATA are common in environments.
-option = $(if $(and $(filter command line,$(origin $(2))),$($(2))),--$(1) '$(subst ','\'',$($(2)))')
+option = $(if $($(2)),--$(1) '$(subst ','\'',$($(2)))')
 DATA_OPTIONS = $(call option,dataset,DATASET) $(call option,data,DATA) $(call option,protocol,PROTOCOL) \
 	$(call option,split,SPLIT) $(call option,folds,FOLDS)
 RUN_OPTIONS = $(call option,models,MODELS) $(call option,budget,BUDGET) $(call option,seeds,SEEDS) \

@@ -49,7 +49,7 @@ class LSHAttention(nn.Module):
             project(memory).unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous()  # [B, heads, T, e]
             for project in (self.query, self.value)
         )
-        key_scale = (shared.square().sum(-1) * shared.shape[-1] + 1e-12).rsqrt()  # keys are queries of unit length
+        key_scale = (shared.square().sum(-1) * shared.shape[-1]).clamp(min=1e-12).rsqrt()  # keys are unit queries
         logits = shared[:, :, -queries:] @ shared.mT * key_scale[:, :, None]  # [B, heads, Q, T]
         selected = self.select(self.hash(shared.detach()), mask)[:, :, -queries:] & mask[:, None]
         itself = torch.eye(length, device=x.device)[-queries:]  # attended to only when nothing else is

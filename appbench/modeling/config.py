@@ -94,3 +94,8 @@ class TrainingConfig(Config):
 class WindowConfig(TrainingConfig):
     window: int = 8
     """How many of the latest events the model sees."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.window < 1:
+            raise UserError("The setting window must be at least 1.")

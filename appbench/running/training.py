@@ -2,6 +2,7 @@
 
 import copy
 import io
+import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -84,9 +85,11 @@ def train(
             enable_model_summary=False,
         )
         resume = checkpoint if checkpoint and checkpoint.exists() else None
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
-        except SystemExit as exit:  # Lightning's word for Ctrl-C
+        except SystemExit as exit:  # Lightning's word for Ctrl-C, after which it ignores any other
+            signal.signal(signal.SIGINT, on_interrupt)
             raise KeyboardInterrupt from exit
         finally:
             data.trainer = None

@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,7 @@ def test_a_resumed_training_is_the_uninterrupted_one(tmp_path, monkeypatch):
 
     with pytest.raises(KeyboardInterrupt):
         train(Noisy, BRISK, DATA, on_epoch=interrupt, **options)
+    assert signal.getsignal(signal.SIGINT) != signal.SIG_IGN
     epochs = []
     resumed, progress = train(Noisy, BRISK, DATA, on_epoch=lambda p: epochs.append(len(p.curve)), **options)
     assert epochs == [3, 4, 5]

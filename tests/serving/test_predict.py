@@ -43,7 +43,9 @@ def test_both_routes_give_the_scores_of_evaluation(name, protocol):
     model = model_class(data.schema, model_class.Config())
     model.fit(part)
     target = log.starts[1] + 66
-    expected = dict(zip(log.apps, all_scores(model, replace(part, targets=torch.tensor([target])))[0], strict=True))
+    expected = dict(
+        zip(log.apps, all_scores(model, replace(part, targets=torch.tensor([target])))[0].tolist(), strict=True)
+    )
     past = RECORDS.filter(
         pl.col("user") == log.users[1],
         pl.col("time").str.to_datetime(time_zone="UTC").dt.epoch("s") <= log.last[target - 1],
