@@ -59,7 +59,7 @@ class Appformer(NextAppModule):
         self.personal, self.time = nn.Linear(width + USER_WIDTH, width), nn.Linear(len(CALENDAR) * TIME_WIDTH, width)
         if schema.has_poi:
             standard = ((schema.poi - schema.poi.mean(0)) / schema.poi.std(0)).nan_to_num(0, 0, 0)
-            labels, centres = cluster(standard, config.clusters, modes=True)
+            labels, centres = cluster(standard, config.clusters, "kmodes")
             self.centres = nn.Buffer(F.pad(centres[labels], (0, 0, 0, 2)))  # [place ids, kinds]
             self.poi = nn.Linear(centres.shape[1], width)
         self.fusion = nn.ModuleList(DecoderLayer(width, *rest) for _ in layers)  # one stack for every fusion step

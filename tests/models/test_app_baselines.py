@@ -182,11 +182,11 @@ def test_top_counts_keep_the_commonest_and_forget_on_request():
     assert counts.counts.tolist() == [[1, 0], [0, 0], [3, 2]]
 
 
-@pytest.mark.parametrize(("modes", "centre"), [(True, [0, 0]), (False, [0, 1])])
-def test_a_centre_is_its_clusters_mode_or_mean(modes, centre):
+@pytest.mark.parametrize(("method", "centre"), [("kmodes", [0, 0]), ("kmeans", [0, 1])])
+def test_a_centre_is_its_clusters_mode_or_mean(method, centre):
     points = torch.tensor([[0.0, 0], [0, 0], [0, 3]])
-    assert cluster(points, 1, modes)[1].tolist() == [centre]
-    labels, centres = cluster(points, 5, modes)
+    assert cluster(points, 1, method)[1].tolist() == [centre]
+    labels, centres = cluster(points, 5, method)
     assert len(centres) == 2 and torch.equal(centres[labels], points)
 
 

@@ -1,16 +1,13 @@
 """Spatial context (equations 20 to 26): places grouped by their points of interest, and table S4's alternatives."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from appbench.models.misapp.config import Grouping, MISAppConfig
-from appbench.nn import IdEmbedding
+from appbench.nn import IdEmbedding, cluster
 from datamodules.schema import Schema
 
-MAX_ROUNDS = 100
 BLOCK = 512  # rows of the similarity matrix held at once
 
 
@@ -53,12 +50,8 @@ def place_classes(poi: Tensor, by: Grouping = "graph", neighbours: int = 5, clus
         return torch.arange(len(poi))
     points = min_max(poi.cpu().double())
     if by == "graph":
-        labels = _similarity_components(points, neighbours)
-    else:
-        centres = _first_centres(points, clusters, spread=by == "kmeans++")
-        update = {"kmeans": _means, "kmeans++": _means, "kharmonic": _harmonic_means, "kmodes": _modes}[by]
-        labels = _cluster(points, centres, update, norm=0 if by == "kmodes" else 2)
-    return labels.unique(return_inverse=True)[1]
+        return _similarity_components(points, neighbours).unique(return_inverse=True)[1]
+    return cluster(points, clusters, by)[0]
 
 
 def _similarity_components(points: Tensor, neighbours: int) -> Tensor:
@@ -84,45 +77,3 @@ def _components(linked: Tensor) -> Tensor:
         if lowest.equal(labels):
             return labels
         labels = lowest[lowest]
-
-
-def _first_centres(points: Tensor, count: int, spread: bool) -> Tensor:
-    """Distinct points drawn evenly or, with `spread`, by their squared distance from those already drawn."""
-    random, distance = torch.Generator().manual_seed(0), torch.ones(len(points))
-    centres = points[:0]
-    while len(centres) < count and distance.any():
-        chosen = torch.multinomial(distance**2 if spread else distance.sign(), 1, generator=random)
-        centres = torch.cat([centres, points[chosen]])
-        distance = (points[:, None] - centres).norm(dim=-1).amin(1)
-    return centres
-
-
-def _cluster(points: Tensor, centres: Tensor, update: Callable[[Tensor, Tensor], Tensor], norm: int) -> Tensor:
-    """Move the centres until they settle. Norm 0 counts the features that differ."""
-    for _ in range(MAX_ROUNDS):
-        distance = torch.cdist(points, centres, norm)  # [places, clusters]
-        moved = update(points, distance)
-        if moved.shape == centres.shape and moved.allclose(centres):
-            break
-        centres = moved
-    return distance.argmin(1)
-
-
-def _members(points: Tensor, distance: Tensor) -> list[Tensor]:
-    nearest = distance.argmin(1)
-    return [points[nearest == cluster] for cluster in nearest.unique()]
-
-
-def _means(points: Tensor, distance: Tensor) -> Tensor:
-    return torch.stack([members.mean(0) for members in _members(points, distance)])
-
-
-def _modes(points: Tensor, distance: Tensor) -> Tensor:
-    return torch.stack([members.mode(0).values for members in _members(points, distance)])
-
-
-def _harmonic_means(points: Tensor, distance: Tensor) -> Tensor:
-    """The fixed point of equation S7: every place pulls on every centre."""
-    closeness = 1 / (distance**2 + 1e-8)
-    pull = (closeness / closeness.sum(1, keepdim=True)) ** 2
-    return pull.T @ points / pull.sum(0)[:, None]
