@@ -15,7 +15,7 @@ from appbench.testing.contract import LOG, ModelContract, all_scores
 from appbench.testing.planted import planted_log
 from datamodules import NextAppDataModule
 
-SMALL = {"context": 128, "indices": 12, "code_width": 12, "width": 44, "head_width": 20, "hidden": 16, "epochs": 3}
+SMALL = {"context": 128, "indices": 12, "code_width": 12, "width": 56, "head_width": 32, "hidden": 16, "epochs": 3}
 RANDOM = replace(LOG, app=np.random.default_rng(0).integers(0, len(LOG.apps), len(LOG)))
 
 
@@ -59,7 +59,7 @@ def test_only_the_latest_apps_to_be_opened_are_scored():
 
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_the_shuffle_is_redrawn_in_training_and_follows_its_seed_at_evaluation(shuffle):
-    part, model = first_user(RANDOM), untrained(shuffle=shuffle)
+    part, model = first_user(RANDOM), untrained(shuffle=shuffle, stretch=0)
     scores = all_scores(model, part)
     assert torch.equal(all_scores(model, part), scores)
     assert torch.equal(all_scores(untrained(shuffle=shuffle, shuffle_seed=1), part), scores) != shuffle
@@ -131,7 +131,7 @@ def test_the_curriculum_ends_at_full_context_and_nothing_cuts_it_short():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"context": 4098}, {"width": 120}, {"hidden": 40}, {"head_width": 42}, {"layers": 0}, {"indices": 0}]
+    "setting", [{"context": 4098}, {"width": 160}, {"hidden": 40}, {"head_width": 82}, {"layers": 0}, {"indices": 0}]
 )
 def test_settings_that_cannot_work_are_refused(setting):
     with pytest.raises(UserError, match=next(iter(setting))):

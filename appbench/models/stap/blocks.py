@@ -8,12 +8,20 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from appbench.models.stap.settings import Settings
-from appbench.models.stap.tokens import APP, GUESS, PREVIOUS
+from appbench.models.stap.tokens import APP, EARLIER, GUESS, PREVIOUS
 
 Affine = tuple[Tensor, Tensor]
 """A weight and a bias."""
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Queries, keys and values, each [1, heads, tokens, head width] -> what each query reads."""
+
+HABITS = (
+    ((APP, PREVIOUS, 0.9), (PREVIOUS, EARLIER, 0.9)),  # events that followed the last two apps
+    ((APP, PREVIOUS, 0.2), (PREVIOUS, PREVIOUS, 0.2)),  # nearly any event
+    ((APP, PREVIOUS, 1.0), (PREVIOUS, EARLIER, 0.4)),  # events that followed the current app
+    ((APP, PREVIOUS, 0.5), (PREVIOUS, EARLIER, 0.7)),  # events that followed either of the two
+)
+"""What heads attend to at first. For each of a head's two slots: what is asked, what answers, and how firmly."""
 
 
 class Slots(NamedTuple):
@@ -84,34 +92,34 @@ class Layer(NamedTuple):
 class Block(nn.Module):
     """The parameters of a `Layer`."""
 
-    def __init__(self, config: Settings) -> None:
+    def __init__(self, config: Settings, depth: int) -> None:
         super().__init__()
         self.heads, code = config.heads, config.code_width
         token, hidden = Slots.filling(config.width, code), Slots.filling(config.hidden, code)
-        heads = Slots(config.head_width, [0]).times(config.heads)
+        heads = Slots(config.head_width, [0, code]).times(config.heads)
         self.attention_gain, self.feed_gain = (nn.Parameter(torch.ones(config.width)) for _ in range(2))
         self.query, self.key_value = CodeLinear(token, heads, code, 0.3), CodeLinear(token, heads.times(2), code, 0.3)
         self.out = CodeLinear(heads, token, code, 0.03)
         self.expand, self.contract = CodeLinear(token, hidden.times(2), code, 1), CodeLinear(hidden, token, code, 0)
         with torch.no_grad():
-            self._start_as_counters(code)
+            self._start_as_counters(code, depth)
             self._start_as_logarithm(code)
 
     def forward(self) -> Layer:
         linears = self.query, self.key_value, self.out, self.expand, self.contract
         return Layer(self.heads, self.attention_gain, self.feed_gain, *(linear() for linear in linears))
 
-    def _start_as_counters(self, code: int) -> None:
-        """Each head favours recent events that came after some app, and adds their apps to the guess."""
+    def _start_as_counters(self, code: int, depth: int) -> None:
+        """Each head favours recent events that suit its habit, and adds their apps to the guess."""
         key, value = self.key_value.copy.chunk(2)
-        habits = (APP, 0.7), (APP, 0.3), (PREVIOUS, 0.5)  # which app, and how firmly
         for head in range(self.heads):
-            slot, strength = habits[head % len(habits)]
-            self.query.copy[head, slot] = key[head, PREVIOUS] = strength
+            habit = HABITS[(depth * self.heads + head) % len(HABITS)]
+            for slot, (asked, answering, strength) in enumerate(habit, 2 * head):
+                self.query.copy[slot, asked] = key[slot, answering] = strength
         for bias in (self.query.bias, self.key_value.bias.chunk(2)[0]):
-            bias.view(self.heads, -1)[:, code::2] = 1.4  # equal vectors agree best before RoPE turns them apart
-        value[:, APP] = 1
-        self.out.copy[GUESS] = 0.1
+            bias.view(self.heads, -1)[:, 2 * code :: 2] = 1.7  # equal vectors agree best before RoPE turns them apart
+        value[::2, APP] = value[1::2, PREVIOUS] = 1
+        self.out.copy[GUESS, ::2] = 0.1
 
     def _start_as_logarithm(self, code: int) -> None:
         """Attention gives shares but logits are logarithms, so SwiGLU's first slot starts as a concave function."""

@@ -1,13 +1,13 @@
 """STAP on the shared module: which windows it sees, and how it is trained."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from appbench import Histories, HistoryView, Labels, Loader, NextAppModule, Part, Schema, Stream, View, cross_entropy
+from appbench import Histories, HistoryView, Labels, Loader, NextAppModule, Part, Schema, Span, Stream, View, cross_entropy
 from appbench.models.stap.network import Network
 from appbench.models.stap.settings import Settings
 from appbench.models.stap.shuffle import Shuffle, unshuffle
@@ -91,10 +91,17 @@ class STAP(NextAppModule):
             group["lr"] = group["peak"] * min(done / WARM_UP, 1, (1 - done) / DECAY)
 
     def _predict(self, batch: Histories) -> tuple[Tensor, Tensor]:
+        return predict(self.network, [self._window(span) for span in batch.spans])
+
+    def _window(self, span: Span) -> Window:
         """In training a span is a window. At evaluation the span before it is context too, as in ISWI."""
-        lead = 0 if self.training else self.config.stride
-        windows = [Window.cut(span, max(0, span.start - lead), self._shuffle(), self.network) for span in batch.spans]
-        return predict(self.network, windows)
+        start = span.start if self.training else max(0, span.start - self.config.stride)
+        events = span.events[start:]
+        if self.training:
+            factor = math.exp(self.config.stretch * torch.randn(()))
+            first, last = ((time.double() * factor).long() for time in (events.first, events.last))
+            events = replace(events, first=first, last=last)
+        return Window.of(events, span.at - start, self._shuffle(), self.network)
 
     def _shuffle(self) -> Shuffle:
         if not self.config.shuffle:

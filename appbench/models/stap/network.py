@@ -31,7 +31,7 @@ class Network(nn.Module):
         super().__init__()
         code = config.code_width
         self.tokens = Tokens(config)
-        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.blocks = nn.ModuleList(Block(config, depth) for depth in range(config.layers))
         self.gain = nn.Parameter(torch.ones(config.width))
         self.head = CodeLinear(Slots.filling(config.width, code), Slots(code, [0]), code, 0)
         with torch.no_grad():

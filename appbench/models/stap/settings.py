@@ -7,10 +7,12 @@ class Settings(TrainingConfig):
     lr: float = between(3e-3, 1e-3, 6e-3, log=True)
     batch_size: int = 512
     """Events in a training step, which always holds at least one window."""
-    epochs: int = 8
+    epochs: int = 6
     """The recipe's length. The curriculum and the learning rate are stretched to fit it."""
     context: int = 4096
     """Tokens in a window, two for each event."""
+    stretch: float = 0.7
+    """Each training window's pace is multiplied by a random factor, whose logarithm has this standard deviation."""
 
     indices: int = 40
     """Virtual indices. A window with more apps than this recycles them."""
@@ -21,11 +23,11 @@ class Settings(TrainingConfig):
 
     code_width: int = 40
     """Width of an index's code. The codes are orthogonal if it is at least `indices`, and otherwise only nearly."""
-    width: int = 144
+    width: int = 184
     layers: int = choice(2, [1, 2, 3])
-    heads: int = choice(3, [2, 3, 4])
-    head_width: int = 64
-    """A code, then the dimensions that RoPE turns."""
+    heads: int = choice(2, [2, 3, 4])
+    head_width: int = 96
+    """Two codes, then the dimensions that RoPE turns."""
     hidden: int = 112
 
     def __post_init__(self) -> None:
@@ -34,13 +36,13 @@ class Settings(TrainingConfig):
             raise UserError("STAP's epochs, indices, code_width, layers and heads must each be at least 1.")
         if self.context < 4 or self.context % 4:
             raise UserError(f"STAP's context must be a positive multiple of 4 tokens, not {self.context}.")
-        if self.width <= 3 * self.code_width or self.hidden <= self.code_width:
+        if self.width <= 4 * self.code_width or self.hidden <= self.code_width:
             raise UserError(
-                f"With code_width {self.code_width}, STAP's width must be above {3 * self.code_width} "
+                f"With code_width {self.code_width}, STAP's width must be above {4 * self.code_width} "
                 f"and its hidden above {self.code_width}."
             )
-        if self.code_width % 2 or self.head_width % 2 or self.head_width < self.code_width + 4:
-            raise UserError("STAP's code_width and head_width must be even, and head_width larger by at least 4.")
+        if self.head_width % 2 or self.head_width < 2 * self.code_width + 4:
+            raise UserError(f"STAP's head_width must be even and at least {2 * self.code_width + 4}: two codes and 4.")
 
     @property
     def stride(self) -> int:

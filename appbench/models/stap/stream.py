@@ -24,11 +24,12 @@ class Instance:
         self.keys, self.values = (torch.empty(shape, device=device).unbind() for _ in range(2))
         self.length = 0
         """Tokens, the latest event's two included."""
-        self.index = self.previous = -1
+        self.recent = -1, -1, -1
+        """The indices of the last three events, the latest first."""
 
     def begin(self, app: int) -> None:
-        self.previous, self.index = self.index, self.shuffle.use(app)
-        self.owner[self.index] = app
+        self.recent = self.shuffle.use(app), *self.recent[:2]
+        self.owner[self.recent[0]] = app
         self.length += 2
 
     def write(self, layer: int, key: Tensor, value: Tensor) -> None:
@@ -78,8 +79,9 @@ class ISWI(Stream):
         assert self.latest is not None
         if self.logits is None:
             events = stack_events([self.latest] * len(self.instances), self.device)
-            facts = [(one.index, one.previous, self.gap if one.length > 2 else 0) for one in self.instances]
-            tokens, rotations = self.tokens(events, *torch.tensor(facts, device=self.device).unbind(1))
+            recent = events.app.new_tensor([instance.recent for instance in self.instances])
+            gap = events.app.new_tensor([self.gap if instance.length > 2 else 0 for instance in self.instances])
+            tokens, rotations = self.tokens(events, recent, gap)
             attends = [partial(self._attend, layer) for layer in range(self.config.layers)]
             self.logits = self.network(tokens, rotations, attends, slice(1, 2))[0]
         return self.logits

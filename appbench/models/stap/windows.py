@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from appbench import Span
+from appbench import Events
 from appbench.models.stap.network import Network
 from appbench.models.stap.shuffle import Shuffle, owners
 
@@ -24,14 +24,12 @@ class Window(NamedTuple):
     """[scored, indices] the app that holds each index there."""
 
     @classmethod
-    def cut(cls, span: Span, start: int, shuffle: Shuffle, network: Network) -> "Window":
-        """A span's events from `start` on."""
-        events, at = span.events[start:], span.at - start
+    def of(cls, events: Events, at: Tensor, shuffle: Shuffle, network: Network) -> "Window":
         index = events.app.new_tensor([shuffle.use(app) for app in events.app.tolist()])
-        previous = F.pad(index[:-1], (1, 0), value=-1)
+        recent = F.pad(index, (2, 0), value=-1).unfold(0, 3, 1).flip(1)
         gap = F.pad(events.first[1:] - events.last[:-1], (1, 0))
         owner = owners(events.app, index, at, len(shuffle.order))
-        tokens, rotations = network.tokens(events, index, previous, gap)
+        tokens, rotations = network.tokens(events, recent, gap)
         return cls(tokens, rotations, 2 * at + 1, owner)
 
 
