@@ -103,7 +103,7 @@ def test_long_windows_with_scattered_targets_agree_with_the_stream():
 
 def test_rope_resolves_one_second_at_real_unix_times():
     rotations = untrained().network.tokens.rotations
-    now, then = rotations(torch.tensor([1_800_000_000, 1_800_000_001])), rotations(torch.tensor([0, 1]))
+    now, then = (torch.view_as_complex(torch.tensor(rotations(np.array([t, t + 1])))) for t in (1_800_000_000, 0))
     assert_close(now[1] / now[0], then[1] / then[0], rtol=0, atol=1e-6)
     assert (now[1] - now[0]).abs().max() > 1e-3
 

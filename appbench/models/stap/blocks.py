@@ -46,7 +46,7 @@ class CodeLinear(nn.Module):
     once. The dense entries that touch a slot get mostly noise for a gradient, so they move slowly.
     """
 
-    SLOT_PACE = 0.03
+    SLOT_PACE = 0.01
 
     def __init__(self, source: Slots, target: Slots, code: int, scale: float) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class CodeLinear(nn.Module):
 
 
 class Layer(NamedTuple):
-    """A block's arithmetic on its assembled weights, which a stream assembles only once."""
+    """A block's arithmetic on its assembled weights, which the stream's engine takes in this order."""
 
     heads: int
     attention_gain: Tensor

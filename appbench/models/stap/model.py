@@ -7,11 +7,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from appbench import Histories, HistoryView, Labels, Loader, NextAppModule, Part, Schema, Span, Stream, View, cross_entropy
+from appbench import (
+    Histories,
+    HistoryView,
+    Labels,
+    Loader,
+    NextAppModule,
+    Part,
+    Schema,
+    Span,
+    Stream,
+    View,
+    cross_entropy,
+)
 from appbench.models.stap.network import Network
 from appbench.models.stap.settings import Settings
 from appbench.models.stap.shuffle import Shuffle, unshuffle
-from appbench.models.stap.stream import ISWI
 from appbench.models.stap.windows import Window, predict
 
 SHORTEST_WINDOW = 256  # events, where the curriculum starts
@@ -35,9 +46,9 @@ class STAP(NextAppModule):
     Re-implemented from the abstract and figure captions of Fan and Liu (arXiv 2605.29863); neither the paper's body
     nor code was available. Theirs: the shuffle, two tokens an event, pre-norm RMSNorm and SwiGLU blocks, RoPE on
     timestamps, 4,096 tokens of context, and ISWI. Ours: every size; a shuffle for each window, with recycled indices;
-    fixed orthogonal codes, tied to the output; the fused features, among them the previous app; RoPE on part of each
-    head; linear layers that start as copiers and learn what all indices share as one number; logits only for indices
-    in use; and the training recipe, with its short-to-long curriculum.
+    fixed orthogonal codes, tied to the output; the fused features, among them the two previous apps; RoPE on part of
+    each head; linear layers that start as copiers and learn what all indices share as one number; logits only for
+    indices in use; and the training recipe, with its short-to-long curriculum and random time stretch.
     """
 
     Config = Settings
@@ -59,7 +70,7 @@ class STAP(NextAppModule):
         if self._trainer is not None:
             last = (self.trainer.max_epochs or 1) - 1
             still_to_go = max(0, last - self.trainer.fit_loop.epoch_progress.current.processed) / max(1, last)
-        halvings = math.ceil(still_to_go * (max(1, full // SHORTEST_WINDOW).bit_length() - 1))
+        halvings = round(still_to_go * (max(1, full // SHORTEST_WINDOW).bit_length() - 1))
         return Curriculum(self.config.stride, self.config.batch_size, full >> halvings)
 
     def forward(self, batch: Histories) -> Tensor:
@@ -72,6 +83,8 @@ class STAP(NextAppModule):
         return cross_entropy(logits.where((owner >= 0) & has_index[:, None], -torch.inf), index)
 
     def stream(self, n_apps: int, user: int, within_session: bool) -> Stream:
+        from appbench.models.stap.stream import ISWI  # loads numba
+
         return ISWI(self.network, self.config, self._shuffle, n_apps)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -1,29 +1,14 @@
 """The Transformer, which reads and predicts virtual indices only."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from appbench.models.stap.blocks import Affine, Attend, Block, CodeLinear, Layer, Slots, rms_norm
+from appbench.models.stap.blocks import Attend, Block, CodeLinear, Slots, rms_norm
 from appbench.models.stap.settings import Settings
 from appbench.models.stap.tokens import GUESS, Tokens
-
-
-class Assembled(NamedTuple):
-    """The network's arithmetic on its assembled weights."""
-
-    layers: list[Layer]
-    gain: Tensor
-    head: Affine
-
-    def __call__(self, x: Tensor, rotations: Tensor, attends: Sequence[Attend], rows: Tensor | slice) -> Tensor:
-        """Tokens -> [rows, indices] logits. `attends` has one entry a layer; the last layer computes only `rows`."""
-        for layer, attend in zip(self.layers, attends, strict=True):
-            x = layer(x, rotations, attend, rows if layer is self.layers[-1] else slice(None))
-        return F.linear(rms_norm(x, self.gain), *self.head)
 
 
 class Network(nn.Module):
@@ -37,6 +22,14 @@ class Network(nn.Module):
         with torch.no_grad():
             self.head.copy[0, GUESS] = 1
 
-    def forward(self) -> Assembled:
-        codes, (weight, bias) = self.tokens.codes[:-1], self.head()  # the output is tied to the input's codes
-        return Assembled([block() for block in self.blocks], self.gain, (codes @ weight, codes @ bias))
+    def forward(self, x: Tensor, rotations: Tensor, attend: Attend, rows: Tensor, attend_rows: Attend) -> Tensor:
+        """Tokens -> [rows, indices] logits. The last layer computes only `rows`."""
+        *layers, last = (block() for block in self.blocks)
+        for layer in layers:
+            x = layer(x, rotations, attend, slice(None))
+        return self.readout()(last(x, rotations, attend_rows, rows))
+
+    def readout(self) -> Callable[[Tensor], Tensor]:
+        """The map from the last layer's output to logits, which is tied to the input's codes."""
+        weight, bias = (self.tokens.codes[:-1] @ part for part in self.head())
+        return lambda x: F.linear(rms_norm(x, self.gain), weight, bias)

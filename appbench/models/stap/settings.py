@@ -5,9 +5,10 @@ from appbench import TrainingConfig, UserError, between, choice
 
 class Settings(TrainingConfig):
     lr: float = between(3e-3, 1e-3, 6e-3, log=True)
+    weight_decay: float = 0.1
     batch_size: int = 512
     """Events in a training step, which always holds at least one window."""
-    epochs: int = 6
+    epochs: int = 8
     """The recipe's length. The curriculum and the learning rate are stretched to fit it."""
     context: int = 4096
     """Tokens in a window, two for each event."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 from appbench import Events
 from appbench.models.stap.network import Network
 from appbench.models.stap.shuffle import Shuffle, owners
+from appbench.models.stap.tokens import timestamps
 
 QUERY_BLOCK = 256
 
@@ -25,12 +27,14 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, events: Events, at: Tensor, shuffle: Shuffle, network: Network) -> "Window":
-        index = events.app.new_tensor([shuffle.use(app) for app in events.app.tolist()])
-        recent = F.pad(index, (2, 0), value=-1).unfold(0, 3, 1).flip(1)
-        gap = F.pad(events.first[1:] - events.last[:-1], (1, 0))
-        owner = owners(events.app, index, at, len(shuffle.order))
-        tokens, rotations = network.tokens(events, recent, gap)
-        return cls(tokens, rotations, 2 * at + 1, owner)
+        rows = torch.stack(events.columns, 1).numpy(force=True)
+        time = timestamps(rows)
+        index = np.array([-1, -1, *map(shuffle.use, events.app.tolist())])
+        recent = np.stack([index[2:], index[1:-1], index[:-2]], 1)
+        tokens = network.tokens(rows, recent, np.append(0, time[1:, 0] - time[:-1, 1])).flatten(0, 1)
+        rotations = torch.as_tensor(network.tokens.rotations(time.flatten()), device=at.device)
+        owner = owners(events.app, torch.as_tensor(index[2:], device=at.device), at, len(shuffle.order))
+        return cls(tokens, torch.view_as_complex(rotations), 2 * at + 1, owner)
 
 
 def predict(network: Network, windows: Sequence[Window]) -> tuple[Tensor, Tensor]:
@@ -47,8 +51,7 @@ def predict(network: Network, windows: Sequence[Window]) -> tuple[Tensor, Tensor
         return torch.cat(list(map(_attend_at, queries, key.split(lengths, 2), value.split(lengths, 2), scored)), 2)
 
     rows = torch.cat([at + offset for at, offset in zip(scored, accumulate(lengths, initial=0), strict=False)])
-    attends = [attend_all] * (len(network.blocks) - 1) + [attend_scored]
-    return network()(torch.cat(tokens), torch.cat(rotations), attends, rows), torch.cat(owner)
+    return network(torch.cat(tokens), torch.cat(rotations), attend_all, rows, attend_scored), torch.cat(owner)
 
 
 def _attend_at(query: Tensor, key: Tensor, value: Tensor, at: Tensor) -> Tensor:

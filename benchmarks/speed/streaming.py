@@ -1,0 +1,83 @@
+"""STAP event by event on one thread: ISWI's latency and memory, beside recomputing the window for each event.
+
+Run `python benchmarks/speed/streaming.py`. The events are simulated and the weights untrained.
+Recomputing is the model's own `forward`, which already leaves out the last layer wherever nothing is predicted.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import psutil
+import torch
+
+from appbench import Event
+from appbench.modeling.stream import BufferedStream
+from appbench.models.stap import STAP
+from appbench.running.process import configure_process
+from appbench.testing.planted import planted_log
+from datamodules import NextAppDataModule
+
+MAX_MEDIAN_MS, MIN_SPEED_UP, MAX_GROWTH_MB = 2, 100, 5
+NEARLY_FULL = 32  # events before a reset, when both caches are at their longest
+RECOMPUTES = 5  # at each reset
+
+
+def milliseconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
+    start = clock()
+    work()
+    return (clock() - start) * 1e3
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=10_000)
+    parser.add_argument("--cpu-time", action="store_true", help="measure CPU time, for a busy machine")
+    options = parser.parse_args()
+    clock = time.process_time if options.cpu_time else time.perf_counter
+    config = STAP.Config()
+    stride = config.stride
+    if options.events < 5 * stride:
+        parser.error(f"--events must be at least {5 * stride}, to see several resets")
+
+    configure_process(threads=1)
+    data = NextAppDataModule(planted_log(users=1, events=options.events))
+    events = [Event(*row) for row in torch.stack(data.events.columns, 1).tolist()]
+    model = STAP(data.schema, config).eval()
+
+    model.stream(data.schema.n_apps, 0, False).step(events[0])  # compiles the engine
+    stream, steps, resident = model.stream(data.schema.n_apps, 0, False), [], []
+    for count, event in enumerate(events, 1):
+        steps.append(milliseconds(partial(stream.step, event), clock))
+        if count % stride == 0:
+            resident.append(psutil.Process().memory_info().rss / 1e6)
+
+    window, full, recomputes = BufferedStream(model, data.schema.n_apps, 0, False), [], []
+    for end in range(2 * stride, len(events) + 1, stride):
+        full += steps[end - NEARLY_FULL : end]
+        window.events.clear()
+        window.events.extend(events[end - 2 * stride : end])
+        recomputes += [milliseconds(window.scores, clock) for _ in range(RECOMPUTES)]
+
+    print(f"{len(events):,} simulated events, {config.context:,} tokens of context, one thread")
+    print(f"{'ms an event':32}{'median':>9}{'p99':>9}{'most':>9}")
+    rows = {"ISWI": steps, "ISWI at full context": full, "recomputing at full context": recomputes}
+    for name, times in rows.items():
+        print(f"{name:32}" + "".join(f"{value:9.2f}" for value in np.percentile(times, [50, 99, 100])))
+    speed_up = np.median(recomputes) / np.median(full)
+    print(f"ISWI is {speed_up:.0f} times faster at full context.")
+    print(f"Resident MB after every {stride:,} events:", *(f"{size:.0f}" for size in resident))
+
+    growth = resident[-1] - resident[3]  # by then, each cache has been filled and replaced
+    if np.median(steps) > MAX_MEDIAN_MS or speed_up < MIN_SPEED_UP or growth > MAX_GROWTH_MB:
+        sys.exit(
+            f"Missed the target: {MAX_MEDIAN_MS} ms, {MIN_SPEED_UP} times faster, under {MAX_GROWTH_MB} MB of growth."
+        )
+
+
+if __name__ == "__main__":
+    main()
