@@ -88,7 +88,7 @@ def test_iswi_gives_the_batch_scores_across_cache_resets(settings):
                 stream.scores()  # asked for while the event is still going on
             stream.extend(event.last)
             if at % 3:
-                assert_close(stream.scores(), expected[at], rtol=1e-4, atol=1e-4)
+                assert_close(stream.scores(), expected[at], rtol=0, atol=1e-3)
             assert min(at + 1, stride + 1) <= stream.instances[0].length // 2 <= 2 * stride
             assert len(stream.instances) <= 2
 
@@ -98,7 +98,7 @@ def test_long_windows_with_scattered_targets_agree_with_the_stream():
     with torch.inference_mode():
         streamed = torch.stack(list(map(model.stream(len(LOG.apps), 0, False).step, events_of(part))))
     chosen = torch.rand(len(part)) < 0.8
-    assert_close(all_scores(model, replace(part, targets=part.targets[chosen])), streamed[chosen], rtol=1e-4, atol=1e-4)
+    assert_close(all_scores(model, replace(part, targets=part.targets[chosen])), streamed[chosen], rtol=0, atol=1e-3)
 
 
 def test_rope_resolves_one_second_at_real_unix_times():

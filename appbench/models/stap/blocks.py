@@ -31,9 +31,8 @@ class Slots(NamedTuple):
     starts: Sequence[int]
 
     @classmethod
-    def filling(cls, width: int, code: int) -> "Slots":
-        """As many as leave some room for other things."""
-        return cls(width, range(0, width - code, code))
+    def of_token(cls, config: Settings) -> "Slots":
+        return cls(config.width, [slot * config.code_width for slot in (APP, PREVIOUS, EARLIER, GUESS)])
 
     def times(self, count: int) -> "Slots":
         return Slots(count * self.width, [n * self.width + start for n in range(count) for start in self.starts])
@@ -95,7 +94,8 @@ class Block(nn.Module):
     def __init__(self, config: Settings, depth: int) -> None:
         super().__init__()
         self.heads, code = config.heads, config.code_width
-        token, hidden = Slots.filling(config.width, code), Slots.filling(config.hidden, code)
+        token = Slots.of_token(config)
+        hidden = Slots(config.hidden, range(0, config.hidden - code, code))  # as many as leave room for other things
         heads = Slots(config.head_width, [0, code]).times(config.heads)
         self.attention_gain, self.feed_gain = (nn.Parameter(torch.ones(config.width)) for _ in range(2))
         self.query, self.key_value = CodeLinear(token, heads, code, 0.3), CodeLinear(token, heads.times(2), code, 0.3)

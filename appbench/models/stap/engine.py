@@ -1,71 +1,104 @@
 """`Layer` for one event's open and close, compiled. On two tokens torch spends longer calling than computing."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from appbench.models.stap.tokens import Floats
 
+KEYS, VALUES = range(2)
 EPSILON = np.finfo(np.float32).eps  # torch's default in RMSNorm
 FLOOR = np.float32(-40)  # of attention logits below the highest: exp of far less is subnormal, and slow
 
 _inner = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
+class Cache(NamedTuple):
+    """A layer's keys and values, in 16 bits with a unit for each vector: reading them is what a step waits for."""
+
+    counts: NDArray[np.int16]
+    """[keys and values, heads, tokens, head width]"""
+    units: Floats
+    """[keys and values, heads, tokens]"""
+
+    @classmethod
+    def empty(cls, heads: int, tokens: int, width: int) -> "Cache":
+        return cls(np.empty((2, heads, tokens, width), np.int16), np.empty((2, heads, tokens), np.float32))
+
+
 @njit(cache=True, fastmath=True, error_model="numpy")
-def advance(x: Floats, rotations: Floats, weights: Any, cache: Floats, length: int, store_only: bool) -> None:
+def advance(x: Floats, rotations: Floats, weights: Any, cache: Cache, length: int, store_only: bool) -> None:
     """Store the keys and values of `x` [2, width] as the last of `length` tokens, then update `x` in place.
 
-    `rotations` is [2, head width / 2, cos and sin], and `cache` is [keys and values, heads, tokens, head width].
+    `rotations` is [2, head width / 2, cos and sin].
     """
     heads, attention_gain, feed_gain, query, key_value, out, expand, contract = weights
-    size = cache.shape[-1]
+    size = cache.counts.shape[-1]
     normed = _rms_norm(x, attention_gain)
-    new = _linear(normed, key_value)
-    for token in range(2):
-        for head in range(heads):
-            _rotate(new[token, head * size :], rotations[token], cache[0, head, length - 2 + token])
-            for i in range(size):
-                cache[1, head, length - 2 + token, i] = new[token, (heads + head) * size + i]
+    new, turned = _linear(normed, key_value), np.empty((2, size), np.float32)
+    for token, head in np.ndindex(2, heads):
+        _rotate(new[token, head * size :], rotations[token], turned[token])
+        _store(turned[token], cache, (KEYS, head, length - 2 + token))
+        _store(new[token, (heads + head) * size :][:size], cache, (VALUES, head, length - 2 + token))
     if store_only:
         return
 
     queries = _linear(normed, query)
-    asked, read = np.empty((2, size), np.float32), np.zeros_like(queries)
+    read = np.zeros_like(queries)
     for head in range(heads):
         for token in range(2):
-            _rotate(queries[token, head * size :], rotations[token], asked[token])
-        shares = _dots(asked, cache[0, head, :length])
+            _rotate(queries[token, head * size :], rotations[token], turned[token])
+        shares = _dots(turned, cache.counts[KEYS, head, :length])
+        _multiply(shares, cache.units[KEYS, head])
         shares[0, -1] = 0  # the open does not see its close
         _softmax(shares[0, :-1], np.float32(size**-0.5))
         _softmax(shares[1], np.float32(size**-0.5))
-        _mix(shares, cache[1, head], read[0, head * size :], read[1, head * size :])
+        _multiply(shares, cache.units[VALUES, head])
+        _mix(shares, cache.counts[VALUES, head], read[0, head * size :], read[1, head * size :])
     _add(x, _linear(read, out))
     _add(x, _linear(_swiglu(_linear(_rms_norm(x, feed_gain), expand)), contract))
 
 
 @_inner
-def _dots(pair: Floats, rows: Floats) -> Floats:
+def _store(x: Floats, cache: Cache, at: tuple[int, int, int]) -> None:
+    largest = EPSILON
+    for value in x:
+        largest = max(largest, abs(value))
+    cache.units[at] = unit = largest / 32_767
+    for i, value in enumerate(x):
+        cache.counts[at][i] = round(value / unit)
+
+
+@_inner
+def _multiply(pair: Floats, factors: Floats) -> None:
+    for i in range(pair.shape[1]):
+        pair[0, i] *= factors[i]
+        pair[1, i] *= factors[i]
+
+
+@_inner
+def _dots(pair: Floats, rows: NDArray[Any]) -> Floats:
     """`pair @ rows.T`, reading each row once."""
     result = np.empty((2, len(rows)), np.float32)
     for row in range(len(rows)):
         first = second = np.float32(0)
         for i in range(rows.shape[1]):
-            first += pair[0, i] * rows[row, i]
-            second += pair[1, i] * rows[row, i]
+            first += pair[0, i] * np.float32(rows[row, i])
+            second += pair[1, i] * np.float32(rows[row, i])
         result[0, row], result[1, row] = first, second
     return result
 
 
 @_inner
-def _mix(shares: Floats, values: Floats, first: Floats, second: Floats) -> None:
+def _mix(shares: Floats, values: NDArray[np.int16], first: Floats, second: Floats) -> None:
     """Add the two rows of `shares @ values` to `first` and `second`, an event's two tokens at a time."""
     for token in range(0, shares.shape[1], 2):
         a, b, c, d = shares[0, token], shares[0, token + 1], shares[1, token], shares[1, token + 1]
         opened, closed = values[token], values[token + 1]
         for i in range(len(opened)):
-            one, other = opened[i], closed[i]
+            one, other = np.float32(opened[i]), np.float32(closed[i])
             first[i] += a * one + b * other
             second[i] += c * one + d * other
 

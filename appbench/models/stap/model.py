@@ -65,7 +65,7 @@ class STAP(NextAppModule):
 
     @property
     def view(self) -> View:
-        """Training windows double in length at even intervals, and reach the full context in the last epoch."""
+        """Training windows double in length at even intervals, and end at the full context."""
         full, still_to_go = 2 * self.config.stride, 1.0
         if self._trainer is not None:
             last = (self.trainer.max_epochs or 1) - 1

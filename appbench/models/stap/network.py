@@ -18,7 +18,7 @@ class Network(nn.Module):
         self.tokens = Tokens(config)
         self.blocks = nn.ModuleList(Block(config, depth) for depth in range(config.layers))
         self.gain = nn.Parameter(torch.ones(config.width))
-        self.head = CodeLinear(Slots.filling(config.width, code), Slots(code, [0]), code, 0)
+        self.head = CodeLinear(Slots.of_token(config), Slots(code, [0]), code, 0)
         with torch.no_grad():
             self.head.copy[0, GUESS] = 1
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from appbench import Event, Stream
-from appbench.models.stap.engine import advance
+from appbench.models.stap.engine import Cache, advance
 from appbench.models.stap.network import Network
 from appbench.models.stap.settings import Settings
 from appbench.models.stap.shuffle import Shuffle, unshuffle
@@ -19,8 +19,8 @@ from appbench.models.stap.tokens import Floats, timestamps
 class Instance:
     """One window as it grows: its shuffle, and every layer's keys and values."""
 
-    def __init__(self, shuffle: Shuffle, cache: Floats, device: torch.device) -> None:
-        self.shuffle, self.cache = shuffle, cache
+    def __init__(self, shuffle: Shuffle, caches: list[Cache], device: torch.device) -> None:
+        self.shuffle, self.caches = shuffle, caches
         self.owner = torch.full((len(shuffle.order),), -1, device=device)
         self.length = 0
         """Tokens, the latest event's two included."""
@@ -55,7 +55,7 @@ class ISWI(Stream):
             self._catch_up()
             self.gap = event.first - self.latest.last
         if not self.instances or self.instances[-1].length == 2 * self.config.stride:
-            self.instances.append(Instance(self.shuffle(), self._free_cache(), self.device))
+            self.instances.append(Instance(self.shuffle(), self._free_caches(), self.device))
         for instance in self.instances:
             instance.begin(event.app)
         self.latest, self.state = event, None
@@ -68,12 +68,12 @@ class ISWI(Stream):
         logits = self.head(torch.as_tensor(self._catch_up(), device=self.device))
         return unshuffle(logits, self.instances[0].owner, self.n_apps)
 
-    def _free_cache(self) -> Floats:
+    def _free_caches(self) -> list[Cache]:
         """After the first two, a reset allocates nothing."""
         if len(self.instances) == 2:
-            return self.instances.popleft().cache
+            return self.instances.popleft().caches
         config = self.config
-        return np.empty((config.layers, 2, config.heads, config.context, config.head_width), np.float32)
+        return [Cache.empty(config.heads, config.context, config.head_width) for _ in self.layers]
 
     def _catch_up(self) -> Floats:
         """Run the latest event through each instance, over any earlier version of it in their caches."""
@@ -85,7 +85,7 @@ class ISWI(Stream):
             x = self.tokens(events, recent, gap).numpy(force=True)
             rotations = self.tokens.rotations(timestamps(events)[0])
             for waiting, instance in enumerate(self.instances):
-                for layer, cache in zip(self.layers, instance.cache, strict=True):
+                for layer, cache in zip(self.layers, instance.caches, strict=True):
                     store_only = bool(waiting) and layer is self.layers[-1]
                     advance(x[waiting], rotations, layer, cache, instance.length, store_only)
             self.state = x[0, 1]
