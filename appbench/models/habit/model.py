@@ -22,13 +22,14 @@ from datamodules.views import View
 class Habit(NextAppModule):
     """Ours: one small network scores each of a user's likeliest apps from that user's own statistics for it.
 
-    It has no weights for any app or user, so it runs on new ones. It reads far more history than the window models.
+    It has no weights for any app or user, so it runs on new ones. It reads far more history than the window models:
+    the user's last 2,048 events. It cannot rank apps that are not among those.
     """
 
     class Config(TrainingConfig):
         memory: int = 2048
         """How many of the user's latest events the statistics read."""
-        candidates: int = 24
+        candidates: int = choice(24, [16, 24, 32])
         width: int = choice(64, [32, 64, 96])
         epochs: int = choice(6, [4, 6, 10])
         lr: float = between(6e-3, 2e-3, 2e-2, log=True)
@@ -45,6 +46,8 @@ class Habit(NextAppModule):
                 raise UserError("The settings memory, candidates, width and epochs of habit must be at least 1.")
 
     config: Config
+    handicap: Tensor
+    """How far each runner-up scores below the lowest candidate."""
     reads_place: ClassVar[bool] = True
     vocabulary_free = True
     trains_on_all = True
@@ -54,6 +57,7 @@ class Habit(NextAppModule):
         super().__init__(schema, config)
         self.statistics = Statistics(config.memory, config.candidates)
         self.scorer = Scorer(config.width, {config.without} if schema.has_place else {config.without, "place"})
+        self.register_buffer("handicap", torch.linspace(1, 5, RUNNERS_UP), persistent=False)
         self.min_epochs = self.max_epochs = config.epochs
         self._view = CandidateView(self.statistics, config.batch_size)
 
@@ -71,13 +75,14 @@ class Habit(NextAppModule):
         mask = batch.mask
         scores = self.scorer(batch.features.float(), mask)
         lowest = scores.where(mask, torch.inf).amin(1, keepdim=True)
-        fallback = lowest - torch.linspace(1, 5, RUNNERS_UP, device=scores.device)
+        ranked = torch.cat([scores, lowest - self.handicap], 1)
         columns = (batch.apps + 1).long()  # column 0 takes the absent
-        return (lowest - 10).repeat(1, batch.n_apps + 1).scatter_(1, columns, torch.cat([scores, fallback], 1))[:, 1:]
+        return (lowest - 10).expand(-1, batch.n_apps + 1).scatter(1, columns, ranked)[:, 1:]
 
     def loss(self, batch: Candidates, labels: Labels) -> Tensor:
         scores = self.scorer(batch.features.float(), batch.mask)
         found, position = (batch.apps[:, : scores.shape[1]] == labels.app[:, None]).max(1)
+        # A target outside the candidates is left out of the loss.
         return cross_entropy(scores.where(found[:, None], -torch.inf), position)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

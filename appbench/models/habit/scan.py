@@ -1,7 +1,7 @@
 """The compiled scan that turns a user's remembered events into a row of quantities for each of their apps.
 
 Arrays of `RECORD` and `ROW` are read by field name. An app's row is its rank by recency, so that no result can depend
-on app ids. Numba's cache watches this file alone: touch it after changing layout.py.
+on app ids. specification.md has the same in formulas.
 """
 
 import math
@@ -17,7 +17,7 @@ N_VOTES, N_RATES, N_OWN, N_FEATURES = len(VOTES), len(RATES), len(FEATURES) - le
 STRIDES = 16  # returns after this many events or more are not told apart
 PROMPT = 5  # seconds
 
-_step = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_step = njit(fastmath=True, error_model="numpy")
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

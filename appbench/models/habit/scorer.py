@@ -26,7 +26,7 @@ class Scorer(nn.Module):
         self.score = nn.Linear(width, 1)
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
-        """[B, K, F] features and a [B, K] mask to [B, K] scores, which are `ABSENT` where the mask is false."""
+        """[B, K, F] features and a [B, K] mask to [B, K] scores, which are near `ABSENT` where the mask is false."""
         own = F.silu(F.linear(features, self.embed.weight * self.visible, self.embed.bias))
         guess = self.first_guess(own)[..., 0].where(mask, ABSENT)
         field = guess.softmax(1)[:, None] @ own  # [B, 1, width]
