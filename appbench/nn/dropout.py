@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+OFFSETS = 2**22
+
 
 class Dropout(nn.Module):
-    """`torch.nn.Dropout`, drawing a byte an element. It follows torch's seed.
-
-    Each call rounds the rate to a 256th, up or down at random, so that it is `p` on average.
-    """
+    """`torch.nn.Dropout`. On a CPU, a mask is a stretch of one long random sequence, from a random offset."""
 
     def __init__(self, p: float) -> None:
         super().__init__()
@@ -36,18 +36,18 @@ class Dropout(nn.Module):
         """What training multiplies by: 0 or `scale`, with the type and device of `like`."""
         if not like.is_cpu:
             return F.dropout(like.new_ones(shape), self.p)
-        return self.kept(shape).to(like.dtype).mul_(self.scale)
-
-    def kept(self, shape: Sequence[int]) -> Tensor:
-        """A CPU mask of 1 for keep and 0 for drop, as bytes."""
-        return self._draw(shape, np.greater_equal)
+        return _mask(shape, 1 - self.p).to(like.dtype).mul_(self.scale)
 
     def dropped(self, shape: Sequence[int]) -> Tensor:
-        """The opposite of `kept`."""
-        return self._draw(shape, np.less)
+        """A CPU mask of 1 for drop and 0 for keep, as bytes. It is shared, so do not write to it."""
+        return _mask(shape, self.p)
 
-    def _draw(self, shape: Sequence[int], compare: np.ufunc) -> Tensor:
-        count, seed = math.prod(shape), int(torch.randint(2**62, ()))
-        draws = np.random.SFC64(seed).random_raw((count + 7) // 8).view(np.uint8)[:count]
-        mask = compare(draws, int(self.p * 256 + seed / 2**62))
-        return torch.from_numpy(mask.view(np.uint8).reshape(shape))
+
+def _mask(shape: Sequence[int], chance: float) -> Tensor:
+    count, offset = math.prod(shape), int(torch.randint(OFFSETS, ()))
+    return _sequence(chance, 2 + count // OFFSETS)[offset : offset + count].view(tuple(shape))
+
+
+@lru_cache(8)
+def _sequence(chance: float, blocks: int) -> Tensor:
+    return torch.from_numpy((np.random.default_rng(0).random(blocks * OFFSETS, np.float32) < chance).view(np.uint8))
