@@ -32,7 +32,7 @@ def is_window_model(name):
     return hasattr(find_model(name).Config, "window")
 
 
-@pytest.mark.parametrize("name", filter(is_window_model, expand(["all"])))
+@pytest.mark.parametrize("name", [name for name in expand(["all"]) if is_window_model(name)])
 def test_a_window_model_scores_in_onnx_as_in_evaluation(name, tmp_path):
     model, session = exported(name, tmp_path)
     assert isinstance(model.view, WindowView)
@@ -48,20 +48,20 @@ def test_staps_step_streams_as_its_recipe_says(tmp_path):
     model, session = exported("stap", tmp_path, context=64)
     order = json.loads((tmp_path / "streaming.json").read_text())["order"]
     expected = all_scores(model, replace(DATA.part("train"), targets=torch.arange(1, 60)))
-    shape, instances, events = session.get_inputs()[4].shape, [], DATA.events
+    shape, instances, events = session.get_inputs()[3].shape, [], DATA.events
     for at in range(59):
         if at % 16 == 0:
             caches = {name: np.zeros(shape, np.float32) for name in ("keys", "values")}
-            instances = [*instances[-1:], {"held": {}, "previous": -1, "length": 0, **caches}]
+            instances = [*instances[-1:], {"held": {}, "recent": [-1, -1], "length": 0, **caches}]
         for one in reversed(instances):
             index, length = one["held"].setdefault(int(events.app[at]), order[len(one["held"])]), one["length"]
             gap = events.first[at] - events.last[at - 1] if length else 0
             feed = {"event": [events.first[at], events.last[at], events.local[at], events.depth[at]]}
-            feed |= {"index": [index], "previous": [one["previous"]], "gap": [gap], "length": [length]}
+            feed |= {"recent": [index, *one["recent"]], "gap": [gap], "length": [length]}
             feed = {name: np.array(list(map(int, value))) for name, value in feed.items()}
             logits, keys, values = session.run(None, feed | {"keys": one["keys"], "values": one["values"]})
             one["keys"][:, :, length : length + 2], one["values"][:, :, length : length + 2] = keys, values
-            one.update(previous=index, length=length + 2)
+            one.update(recent=feed["recent"][:2], length=length + 2)
         held = instances[0]["held"]
         np.testing.assert_allclose(logits[list(held.values())], expected[at, list(held)], atol=1e-3)
 
