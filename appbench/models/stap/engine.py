@@ -12,7 +12,7 @@ KEYS, VALUES = range(2)
 EPSILON = np.finfo(np.float32).eps  # torch's default in RMSNorm
 FLOOR = np.float32(-40)  # of attention logits below the highest: exp of far less is subnormal, and slow
 
-_inner = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_inner = njit(fastmath=True, error_model="numpy")
 
 
 class Cache(NamedTuple):

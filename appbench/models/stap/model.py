@@ -69,7 +69,8 @@ class STAP(NextAppModule):
         full, still_to_go = 2 * self.config.stride, 1.0
         if self._trainer is not None:
             last = (self.trainer.max_epochs or 1) - 1
-            still_to_go = max(0, last - self.trainer.fit_loop.epoch_progress.current.processed) / max(1, last)
+            epochs: Any = self.trainer.fit_loop.epoch_progress.current
+            still_to_go = max(0, last - epochs.processed) / max(1, last)
         halvings = round(still_to_go * (max(1, full // SHORTEST_WINDOW).bit_length() - 1))
         return Curriculum(self.config.stride, self.config.batch_size, full >> halvings)
 

@@ -13,7 +13,8 @@ from torch.nn import functional as F
 
 from appbench.models.stap.settings import Settings
 
-Ints, Floats = NDArray[np.int64], NDArray[np.float32]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
 APP, PREVIOUS, EARLIER, GUESS = range(4)
 """A token starts with slots for the codes of the last three apps and of the next one. Time features follow."""
 DAY = 86_400
