@@ -10,10 +10,13 @@ RUN_OPTIONS = $(call option,models,MODELS) $(call option,budget,BUDGET) $(call o
 	$(call option,trials,TRIALS) $(call option,epochs,EPOCHS) $(call option,jobs,JOBS) $(call option,device,DEVICE) \
 	$(call option,out,OUT)
 
-.PHONY: bench data test lint install lock
+.PHONY: bench study data test lint install lock
 
 bench: $(INSTALLED)
 	@$(BIN)/appbench bench $(DATA_OPTIONS) $(RUN_OPTIONS) $(ARGS)
+
+study: $(INSTALLED)
+	@$(BIN)/appbench study $(if $(STUDY),'$(subst ','\'',$(STUDY))') $(DATA_OPTIONS) $(RUN_OPTIONS) $(ARGS)
 
 data: $(INSTALLED)
 	@$(BIN)/appbench data $(DATA_OPTIONS) $(ARGS)

@@ -12,6 +12,7 @@ from datamodules.errors import UserError
 
 COMMANDS = {
     "bench": "train and score models, and print the leaderboard",
+    "study": "run one of the papers' studies, or your own",
     "data": "show a dataset's counts after every cleaning step",
     "models": "list the models, or show one's card and settings",
     "report": "rebuild a leaderboard from its run folders",

@@ -2,11 +2,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from appbench.api import arrange
 from appbench.cli.options import add_data_options, log_options, protocol
 from appbench.running.overrides import read_settings
 from appbench.running.request import BUDGETS, Request
+
+if TYPE_CHECKING:
+    from appbench.running.competition import Competition
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,14 +40,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_data_options(parser)
 
 
-def run(options: Namespace) -> int:
+def request_options(options: Namespace) -> dict[str, Any]:
     given = {f.name: value for f in fields(Request) if (value := getattr(options, f.name, None)) is not None}
     given["settings"] = read_settings(options.settings, options.set)
-    competition = arrange(Request(**given | {"protocol": protocol(options), "reading": log_options(options)}))
+    return given | {"protocol": protocol(options), "reading": log_options(options)}
+
+
+def run(options: Namespace) -> int:
+    competition = arrange(Request(**request_options(options)))
     from appbench.reports import print_leaderboard
 
     print_leaderboard(competition.run())
     print(f"Open {competition.board.folder / 'leaderboard.html'} for intervals, costs and breakdowns.")
+    return conclude(competition)
+
+
+def conclude(competition: "Competition") -> int:
+    """Say where the W&B runs are and what failed, and return the exit status."""
     if competition.tracker.status:
         print(competition.tracker.status)
     if competition.failed:

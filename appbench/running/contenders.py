@@ -2,6 +2,7 @@
 
 import traceback
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ class Contender:
     model: type[NextAppModule]
     config: Config
     space: dict[str, Range]
+    variant: str = ""
 
 
 def line_up(request: Request, trained_on: EventLog, scored_on: EventLog) -> tuple[list[Contender], dict[str, Entry]]:
@@ -41,9 +43,9 @@ def line_up(request: Request, trained_on: EventLog, scored_on: EventLog) -> tupl
 
     contenders = []
     settings = share_out(request.settings, {Path(name).name: model.Config for name, model in models.items()})
-    for name, model in models.items():
+    for (name, model), (variant, changes) in product(models.items(), request.variants.items()):
         try:
-            config, space = apply_overrides(model.Config, settings[Path(name).name])
+            config, space = apply_overrides(model.Config, {**settings[Path(name).name], **changes})
         except UserError as error:
             raise UserError(f"{Path(name).name}: {error}") from error
         label = _label(name, [*_changes(config), *suffixes])
@@ -51,9 +53,10 @@ def line_up(request: Request, trained_on: EventLog, scored_on: EventLog) -> tupl
         if reason := fixed or model.unsuitable(scored_on):
             absent[label] = Entry("not applicable", reason, model.card())
         elif label in [contender.label for contender in contenders]:
-            raise UserError(f"Two models would both be called {label}. Rename one of the files.")
+            fix = f"Drop the variant {variant!r}, or the --set" if variant else "Rename one of the files"
+            raise UserError(f"Two models would both be called {label}. {fix}.")
         else:
-            contenders.append(Contender(label, name, model, config, space))
+            contenders.append(Contender(label, name, model, config, space, variant))
     return sorted(contenders, key=lambda contender: contender.model.cost), absent
 
 

@@ -43,6 +43,8 @@ class Request:
     models: str | Sequence[str] = "default"
     settings: Mapping[str, Any] = field(default_factory=dict)
     """`{"misapp": {"width": 128}}` for one model, and `{"lr": 0.01}` for all that have the setting."""
+    variants: Mapping[str, Mapping[str, Any]] = field(default_factory=lambda: {"": {}})
+    """A study's named settings, which win over `settings`. Every model gets a row for each."""
     budget: str = "quick"
     epochs: int | None = None
     seeds: int | None = None

@@ -1,0 +1,1 @@
+"""The papers' analyses, as functions from data and trained models to tables."""

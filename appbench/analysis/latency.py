@@ -1,0 +1,22 @@
+"""Latency event by event, as in STAP's figure 7."""
+
+import time
+
+import torch
+
+from appbench.modeling.module import NextAppModule
+from datamodules.batches import Event
+from datamodules.views import Part
+
+
+@torch.inference_mode()
+def latency_trace(model: NextAppModule, part: Part, most: int = 5000) -> list[float]:
+    """Milliseconds from each event to the scores, on the CPU, for the user with the longest history."""
+    user = int(part.starts.diff().argmax())
+    start, end = part.starts[user : user + 2].tolist()
+    stream, times = model.stream(part.schema.n_apps, int(part.known_user[user]), part.within_session), []
+    for row in torch.stack(part.events[start:end][:most].columns, 1).tolist():
+        began = time.perf_counter()
+        stream.step(Event(*row))
+        times.append(1000 * (time.perf_counter() - began))
+    return times

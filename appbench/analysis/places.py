@@ -1,0 +1,39 @@
+"""How well a grouping of places separates their points of interest: MISApp's equations S9 to S18."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from appbench.models.misapp.places import BLOCK, min_max
+
+
+def place_gaps(poi: Tensor, classes: Tensor) -> dict[str, float]:
+    """Mean cosine similarity and unit distance within and between classes. Every class weighs the same.
+
+    `poi` is [places, kinds]. Places whose scaled counts are all 0 have no cosine, and are left out.
+    """
+    points = min_max(poi.double())
+    described = points.any(1)
+    unit = F.normalize(points[described])
+    _, group, sizes = classes[described].unique(return_inverse=True, return_counts=True)
+
+    sums = unit.new_zeros(2, len(sizes), len(sizes))  # of similarities and of distances, for each pair of classes
+    for start in range(0, len(unit), BLOCK):
+        similarity = unit[start : start + BLOCK] @ unit.T
+        values = torch.stack([similarity, (2 - 2 * similarity).clamp(min=0).sqrt()])
+        values.diagonal(start, 1, 2).zero_()  # a place and itself are no pair
+        by_class = unit.new_zeros(2, len(similarity), len(sizes)).index_add_(2, group, values)
+        sums.index_add_(1, group[start : start + BLOCK], by_class)
+    means = sums / (sizes[:, None] * sizes - sizes.diag())
+    within = means.diagonal(0, 1, 2)[:, sizes > 1].mean(1).tolist()
+    between = means[:, ~torch.eye(len(sizes), dtype=torch.bool)].mean(1).tolist()
+    return {
+        "classes": len(sizes),
+        "largest": int(sizes.max()),
+        "intra_sim": within[0],
+        "inter_sim": between[0],
+        "sim_gap": within[0] - between[0],
+        "intra_dist": within[1],
+        "inter_dist": between[1],
+        "dist_gap": between[1] - within[1],
+    }

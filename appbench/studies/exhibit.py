@@ -1,0 +1,74 @@
+"""What a drawing gives: a table and a figure, each marked with the data behind it."""
+
+import io
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import rich.box
+import rich.table
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from rich.console import Console
+from rich.text import Text
+
+from appbench.reports.tables import MISSING, one_line
+from datamodules.storage import atomic
+
+STYLE: Any = {
+    "text.parse_math": False,  # names may hold dollar signs
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+PRINTED_ROWS = 30
+
+
+def panels(count: int = 1, height: float = 3.4, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A figure with axes side by side. It is not pyplot's, so it needs no display and no closing."""
+    figure = Figure((8, height), dpi=150, layout="constrained")
+    return figure, list(figure.subplots(1, count, squeeze=False, **options)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Exhibit:
+    table: pl.DataFrame
+    figure: Figure
+    caption: str
+    source: str
+
+    def __post_init__(self) -> None:
+        self.figure.supxlabel(textwrap.fill(one_line(f"{self.caption} Data: {self.source}"), 135), size=7.5)
+
+    def save(self, folder: Path, name: str) -> None:
+        """Text that a spreadsheet would run as a formula gets a leading apostrophe, as on the leaderboard."""
+        table = self.table.with_columns(source=pl.lit(self.source))
+        with atomic(folder / f"{name}.csv") as scratch:
+            table.with_columns(pl.col(pl.String).str.replace(r"^(\s*[=+\-@])", "'${1}")).write_csv(
+                scratch, float_precision=6
+            )
+        with atomic(folder / f"{name}.png") as scratch:
+            scratch.write_bytes(self._repr_png_())
+
+    def print(self) -> None:
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+        for name, kind in self.table.schema.items():
+            grid.add_column(Text(one_line(name)), justify="right" if kind.is_numeric() else "left", overflow="fold")
+        for row in self.table.head(PRINTED_ROWS).iter_rows():
+            grid.add_row(*(Text(_cell(value)) for value in row))
+        more = f" The CSV has all {self.table.height:,} rows." * (self.table.height > PRINTED_ROWS)
+        Console().print("", grid, Text(one_line(f"{self.caption}{more} Data: {self.source}"), "dim"))
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it."""
+        self.figure.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:z.{3 if abs(value) < 10 else 2}f}"
+    return MISSING if value is None else one_line(str(value))
