@@ -137,7 +137,7 @@ def _swiglu(x: Floats) -> Floats:
     hidden = x.shape[1] // 2
     result = np.empty((2, hidden), np.float32)
     for token, i in np.ndindex(result.shape):
-        result[token, i] = x[token, i] / (1 + np.exp(min(-x[token, i], -FLOOR))) * x[token, hidden + i]
+        result[token, i] = x[token, i] / (1 + np.exp(np.minimum(-x[token, i], -FLOOR))) * x[token, hidden + i]
     return result
 
 
