@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -23,21 +22,22 @@ def write_log(path: Path, rows: int, apps: int) -> None:
     frame.with_columns(pl.from_epoch("timestamp"), app=pl.format("com.example.app{}", "app")).sink_csv(path)
 
 
-def measure(rows: int, apps: int, model: str) -> None:
+def measure(rows: int, apps: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_log(Path(folder, "log.csv"), rows, apps)
         command = [sys.executable, "-m", "appbench", "bench", "--data", "log.csv", "--protocol", "launch"]
         environment = os.environ | {"APPBENCH_CACHE": folder, "WANDB_MODE": "disabled"}
-        began = time.perf_counter()
-        process = subprocess.Popen([*command, "--models", model], cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [*command, "--models", "switchback"], cwd=folder, env=environment, stdout=subprocess.DEVNULL
+        )
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit("The command failed.")
-        took, peak = time.perf_counter() - began, usage.ru_maxrss / 2**20
-        print(f"{model}, {rows:,} rows, {apps:,} apps: {took:.0f} s, peak {peak:.1f} GB", flush=True)
+        took, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+        print(f"{rows:,} rows, {apps:,} apps: {took:.0f} s of CPU, peak {peak:.1f} GB", flush=True)
 
 
 if __name__ == "__main__":
-    measure(4_000_000, 500, "switchback")
-    measure(40_000_000, 500, "switchback")
-    measure(2_500_000, 20_000, "switchback")
+    measure(4_000_000, 500)
+    measure(40_000_000, 500)
+    measure(2_500_000, 20_000)

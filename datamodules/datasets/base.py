@@ -14,7 +14,7 @@ class Records:
 
     rows: pl.DataFrame
     """`user`, `app` (text, categorical or integer) and `time` (Int64 Unix seconds; a clock with no zone counts as UTC),
-    with no nulls. Optionally `place` (typed like `app`; null if unknown) and `offset` (local time less UTC, seconds)."""
+    with no nulls. Optionally `place` (typed like `app`; null if unknown) and `offset` (local less UTC, seconds)."""
     steps: list[tuple[str, int]]
     """The reader's own steps, each with the number of rows that it left. The first is what the files hold."""
     categories: dict[str, str] = field(default_factory=dict)

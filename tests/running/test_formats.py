@@ -34,7 +34,9 @@ def test_stored_results_studies_and_weights_open(project, version):
 
     test = OwnLogDataModule("log.csv", protocol="launch").part("test")
     for label, expected in stored.select("model", "mrr@5").iter_rows():
-        assert rank_targets(Trained.open(folder, label).model, test).means()["mrr@5"] == pytest.approx(expected, abs=0.2)
+        assert rank_targets(Trained.open(folder, label).model, test).means()["mrr@5"] == pytest.approx(
+            expected, abs=0.2
+        )
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -58,4 +58,4 @@ def _(model: Habit) -> Portable:
         "mask": f"[1, {count}]: false for rows that stand for no app",
     }
     outputs = {"scores": f"[1, {count}]: a score for each candidate"}
-    return Portable(model.scorer, inputs, outputs, list(cases[::-1]), partial(_port_files, model, events))
+    return Portable(model.scorer, inputs, outputs, cases[::-1], partial(_port_files, model, events))

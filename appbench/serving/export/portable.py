@@ -1,6 +1,6 @@
 """A model in a form that ONNX can hold: plain tensors in and out, for one prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 
@@ -20,7 +20,7 @@ class Portable:
     inputs: dict[str, str]
     """What each is, by name and in order."""
     outputs: dict[str, str]
-    cases: list[tuple[tuple[Tensor, ...], tuple[Tensor, ...]]]
+    cases: Sequence[tuple[tuple[Tensor, ...], tuple[Tensor, ...]]]
     """Inputs, with the outputs that the model itself gives for them."""
     files: Callable[[], dict[str, bytes]] = dict
     """What a port needs besides."""
