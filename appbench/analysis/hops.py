@@ -73,7 +73,8 @@ def alignment(seen: Inspection) -> pl.DataFrame:
     """For each target: every graph's relevance and weight, Kendall's tau of the two, and whether they agree on the top.
 
     Graphs with no edge are left out, and a target whose graphs are all equally relevant has no tau. A tie for most
-    relevant counts as agreement, so `chance` gives what a random choice among the graphs would score.
+    relevant counts as agreement, so `chance` gives what a random choice among the graphs would score. `spread` is
+    the largest weight less the smallest.
     """
     relevance = seen.relevance
     exists, known = ~relevance.isnan(), relevance.nan_to_num(-torch.inf)
@@ -84,6 +85,7 @@ def alignment(seen: Inspection) -> pl.DataFrame:
         for graph, hop in enumerate(seen.model.config.hop_numbers)
     }
     columns |= {
+        "spread": seen.hop_weights.amax(1) - seen.hop_weights.amin(1),
         "tau": kendall_tau(relevance, seen.hop_weights),
         "agrees": is_top.gather(1, _heaviest(seen)[:, None])[:, 0],
         "chance": is_top.sum(1) / exists.sum(1),

@@ -8,9 +8,9 @@ from appbench.models.misapp.places import BLOCK, min_max
 
 
 def place_gaps(poi: Tensor, classes: Tensor) -> dict[str, float]:
-    """Mean cosine similarity and unit distance within and between classes. Every class weighs the same.
+    """Mean cosine similarity and unit distance within (`in`) and between (`out`) classes.
 
-    `poi` is [places, kinds]. Places whose scaled counts are all 0 have no cosine, and are left out.
+    `poi` is [places, kinds]. Every class weighs the same. All-zero places have no cosine, and are left out.
     """
     points = min_max(poi.double())
     described = points.any(1)
@@ -19,21 +19,22 @@ def place_gaps(poi: Tensor, classes: Tensor) -> dict[str, float]:
 
     sums = unit.new_zeros(2, len(sizes), len(sizes))  # of similarities and of distances, for each pair of classes
     for start in range(0, len(unit), BLOCK):
-        similarity = unit[start : start + BLOCK] @ unit.T
-        values = torch.stack([similarity, (2 - 2 * similarity).clamp(min=0).sqrt()])
-        values.diagonal(start, 1, 2).zero_()  # a place and itself are no pair
-        by_class = unit.new_zeros(2, len(similarity), len(sizes)).index_add_(2, group, values)
-        sums.index_add_(1, group[start : start + BLOCK], by_class)
+        similarity = unit @ unit[start : start + BLOCK].T  # [places, block]
+        distance = similarity.mul(-2).add_(2).clamp_(min=0).sqrt_()
+        for total, values in zip(sums, (similarity, distance), strict=True):
+            values.diagonal(-start).zero_()  # a place and itself are no pair
+            by_class = unit.new_zeros(len(sizes), values.shape[1]).index_add_(0, group, values)
+            total.index_add_(1, group[start : start + BLOCK], by_class)
     means = sums / (sizes[:, None] * sizes - sizes.diag())
     within = means.diagonal(0, 1, 2)[:, sizes > 1].mean(1).tolist()
     between = means[:, ~torch.eye(len(sizes), dtype=torch.bool)].mean(1).tolist()
     return {
         "classes": len(sizes),
         "largest": int(sizes.max()),
-        "intra_sim": within[0],
-        "inter_sim": between[0],
+        "sim_in": within[0],
+        "sim_out": between[0],
         "sim_gap": within[0] - between[0],
-        "intra_dist": within[1],
-        "inter_dist": between[1],
+        "dist_in": within[1],
+        "dist_out": between[1],
         "dist_gap": between[1] - within[1],
     }

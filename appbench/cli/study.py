@@ -21,6 +21,7 @@ def run(options: Namespace) -> int:
         print_leaderboard(arm.leaderboard)
         print()
     for exhibit in findings.exhibits.values():
-        exhibit.print()
+        if exhibit.is_summary:
+            exhibit.print()
     print(f"\nThe tables and figures are in {findings.folder}")
     return max((bench.conclude(arm.competition) for arm in findings.arms), default=0)

@@ -24,7 +24,6 @@ STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-PRINTED_ROWS = 30
 
 
 def panels(count: int = 1, height: float = 3.4, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -39,6 +38,8 @@ class Exhibit:
     figure: Figure
     caption: str
     source: str
+    is_summary: bool = True
+    """Otherwise the table has a row for each app or target, and is left to its file."""
 
     def __post_init__(self) -> None:
         self.figure.supxlabel(textwrap.fill(one_line(f"{self.caption} Data: {self.source}"), 135), size=7.5)
@@ -54,13 +55,13 @@ class Exhibit:
             scratch.write_bytes(self._repr_png_())
 
     def print(self) -> None:
-        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+        gap = int(self.table.width <= 8)  # so that wider tables fit 80 columns
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, gap), pad_edge=False)
         for name, kind in self.table.schema.items():
             grid.add_column(Text(one_line(name)), justify="right" if kind.is_numeric() else "left", overflow="fold")
-        for row in self.table.head(PRINTED_ROWS).iter_rows():
+        for row in self.table.iter_rows():
             grid.add_row(*(Text(_cell(value)) for value in row))
-        more = f" The CSV has all {self.table.height:,} rows." * (self.table.height > PRINTED_ROWS)
-        Console().print("", grid, Text(one_line(f"{self.caption}{more} Data: {self.source}"), "dim"))
+        Console().print("", grid, Text(one_line(f"{self.caption} Data: {self.source}"), "dim"))
 
     def _repr_png_(self) -> bytes:
         """How a notebook shows it."""

@@ -124,8 +124,8 @@ def test_place_gaps_follow_the_equations(monkeypatch):
     for name, measure in {"sim": torch.dot, "dist": torch.dist}.items():
         within = [fmean(measure(*pair) for pair in combinations(group, 2)) for group in groups[:2]]
         between = [fmean(measure(*pair) for pair in product(*two)) for two in combinations(groups, 2)]
-        assert (found[f"intra_{name}"], found[f"inter_{name}"]) == pytest.approx((fmean(within), fmean(between)))
-    assert found["dist_gap"] == pytest.approx(found["inter_dist"] - found["intra_dist"])
+        assert (found[f"{name}_in"], found[f"{name}_out"]) == pytest.approx((fmean(within), fmean(between)))
+    assert found["dist_gap"] == pytest.approx(found["dist_out"] - found["dist_in"])
 
 
 def test_simulated_users_follow_their_chains():

@@ -15,7 +15,7 @@ ONSET = 0.9
 _SHOWN = ("acc@1", GOAL)
 _COLOURS = {"better": "tab:green", "worse": "tab:red", "reference": "black"}
 _TESTED = (
-    "The gap to the reference is in MRR@5 points, with its 95% interval over users. "
+    "The gap to the reference is in MRR@5 points, with its uncorrected 95% interval over users. "
     "A tie is a gap that the sign-flip test, Holm-corrected, cannot tell from 0."
 )
 

@@ -35,7 +35,7 @@ def predecessors(evidence: Evidence) -> Exhibit:
     _bars(axes, [f"{back} back" for back in means["back"]], {text: means[name] for name, text in shown.items()})
     axes.set_ylabel("Mass, averaged over targets")
     caption = "The share of the three likeliest apps at each position before a training target's app."
-    return Exhibit(table, figure, caption, evidence.source)
+    return Exhibit(table, figure, caption, evidence.source, is_summary=False)
 
 
 def place_gaps(evidence: Evidence) -> Exhibit:
@@ -56,7 +56,7 @@ def place_gaps(evidence: Evidence) -> Exhibit:
     figure, both = panels(2)
     for axes, (key, heading) in zip(both, {"sim": "Cosine similarity", "dist": "Distance"}.items(), strict=True):
         names = [f"{row['grouping']}\ngap {row[f'{key}_gap']:.2f}" for row in rows]
-        _bars(axes, names, {"within classes": table[f"intra_{key}"], "between classes": table[f"inter_{key}"]})
+        _bars(axes, names, {"within classes": table[f"{key}_in"], "between classes": table[f"{key}_out"]})
         axes.set_ylabel(heading)
         axes.tick_params("x", labelsize=7)
     caption = "Every class weighs the same, however small. Places with no point of interest are left out."

@@ -36,21 +36,18 @@ def alignment(evidence: Evidence) -> Exhibit:
         every = hops.alignment(_inspect(evidence, everything=name == "all"))
         ranked = every.drop_nulls("tau")
         shares = {text: tau.is_between(*ends, closed="left").sum() for text, ends in _TAU_RANGES.items()}
-        means = pl.col("tau", "agrees", "chance").cast(float).mean()
-        rows.append(
-            ranked.select(
-                pl.lit(name).alias("sample"),
-                pl.lit(every.height).alias("targets"),
-                pl.len().alias("ranked"),
-                means,
-                **shares,
-            )
-        )
+        sizes = {"sample": pl.lit(name), "targets": every.height, "ranked": pl.len()}
+        means = {column: pl.col(column).cast(float).mean() for column in ("spread", "tau", "agrees", "chance")}
+        rows.append(ranked.select(**sizes, **means, **shares))
         counts = ranked["tau"].round(2).value_counts()
         axes.bar(counts["tau"], 100 * counts["count"].to_numpy() / max(1, ranked.height), 0.12)
+        axes.set_xticks([-1, -0.5, 0, 0.5, 1])
         axes.set(xlabel="Kendall's tau of hop weights and PMI", xlim=(-1.1, 1.1), title=f"{name} ({ranked.height:,})")
     both[0].set_ylabel("% of ranked targets")
-    caption = f"{_SAMPLE} Ranked: those whose graphs differ in PMI. Agrees: the heaviest graph has the highest PMI."
+    caption = (
+        f"{_SAMPLE} Ranked: those whose graphs differ in PMI. Spread: the largest weight less the smallest. "
+        "Agrees: the heaviest graph has the highest PMI."
+    )
     return Exhibit(pl.concat(rows), figure, caption, evidence.source)
 
 
@@ -78,11 +75,11 @@ def graphs(evidence: Evidence) -> Exhibit:
         "window": [" > ".join(seen.names(apps[mask])) for apps, mask in windows],
         "target": seen.names(seen.target),
     }
-    table = pl.DataFrame(names).hstack(hops.alignment(seen).drop("agrees", "chance"))
-    fullest = int(seen.linked.sum((1, 2)).argmax())
+    table = pl.DataFrame(names).hstack(hops.alignment(seen).drop("spread", "agrees", "chance"))
+    fullest = int(seen.edges.sum((1, 2, 3)).argmax())
     figure = draw_graphs(seen, fullest)
-    caption = f"{_SAMPLE} Drawn: the one with the fullest graphs. A node's area grows with the attention on it."
-    return Exhibit(table, figure, caption, evidence.source)
+    caption = f"{_SAMPLE} Drawn: the one with the most edges. A node's area grows with the attention on it."
+    return Exhibit(table, figure, caption, evidence.source, is_summary=False)
 
 
 def draw_graphs(seen: Inspection, index: int = 0) -> Figure:
