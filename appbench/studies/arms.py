@@ -72,7 +72,7 @@ def requests(study: Study, options: dict[str, Any]) -> dict[str, Request]:
         default = getattr(Request(), key)
         if not any(type(options[key]) is type(d) and options[key] == d for d in (default, PROTOCOLS["paper"], None)):
             raise UserError(f"The study {study.name} decides --{key.replace('_', '-')} for itself. Drop that option.")
-    own = {"models": study.models or "default", "variants": study.variants or {"": {}}}
+    own: dict[str, Any] = {"models": study.models or "default", "variants": study.variants or {"": {}}}
     return {name: Request(**own | options | fixed) for name, fixed in (study.data or {"": {}}).items()}
 
 

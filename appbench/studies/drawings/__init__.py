@@ -15,7 +15,7 @@ _OF_BOARDS = {"differences": boards.differences, "sweep": boards.sweep, "matrix"
 _OF_A_BOARD = {"costs": boards.costs, "curves": boards.curves}
 _OF_STREAMS = {"latency": streams.latency, "convergence": streams.convergence}
 _OF_MISAPP = {"alignment": inside.alignment, "perturbation": inside.perturbation, "graphs": inside.graphs}
-DRAWINGS: dict[str, Drawing] = _OF_BOARDS | _OF_A_BOARD | _OF_DATA | _OF_MISAPP | _OF_STREAMS
+DRAWINGS: dict[str, Drawing] = {**_OF_BOARDS, **_OF_A_BOARD, **_OF_DATA, **_OF_MISAPP, **_OF_STREAMS}
 
 
 def find_drawing(name: str, evidence: Evidence) -> Drawing:

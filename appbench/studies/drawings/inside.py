@@ -36,7 +36,7 @@ def alignment(evidence: Evidence) -> Exhibit:
         every = hops.alignment(_inspect(evidence, everything=name == "all"))
         ranked = every.drop_nulls("tau")
         shares = {text: tau.is_between(*ends, closed="left").sum() for text, ends in _TAU_RANGES.items()}
-        sizes = {"sample": pl.lit(name), "targets": every.height, "ranked": pl.len()}
+        sizes = {"sample": pl.lit(name), "targets": pl.lit(every.height), "ranked": pl.len()}
         means = {column: pl.col(column).cast(float).mean() for column in ("spread", "tau", "agrees", "chance")}
         rows.append(ranked.select(**sizes, **means, **shares))
         counts = ranked["tau"].round(2).value_counts()
@@ -57,7 +57,8 @@ def perturbation(evidence: Evidence) -> Exhibit:
     for axes, ((name,), group) in zip(both, samples.group_by("replaced", maintain_order=True), strict=False):
         axes.plot([0, 1], [0, 1], color="lightgrey")
         for right, text in {True: "still first", False: "flipped"}.items():
-            axes.scatter(*group.filter(right=right).select("before", "after"), s=14, label=text)
+            shown = group.filter(right=right)
+            axes.scatter(shown["before"], shown["after"], s=14, label=text)
         axes.set(xlabel="The target's probability before", title=f"The {name} app replaced")
         axes.legend()
     both[0].set_ylabel("After")
