@@ -41,7 +41,7 @@ def line_up(request: Request, trained_on: EventLog, scored_on: EventLog) -> tupl
         except Exception as error:
             absent[_label(name, suffixes)] = Entry("failed", explain(error))
 
-    contenders = []
+    contenders: list[Contender] = []
     settings = share_out(request.settings, {Path(name).name: model.Config for name, model in models.items()})
     for (name, model), (variant, changes) in product(models.items(), request.variants.items()):
         try:
