@@ -29,6 +29,9 @@ class RankingMetrics(Metric):
         greater = (scores > own).sum(1, dtype=torch.int32)
         equal = (scores == own).sum(1, dtype=torch.int32) * (own[:, 0] > -torch.inf)
         self.counts.append(torch.stack([greater, equal], 1))
+        # Keep few pieces. Each small tensor that outlives a batch can pin a hole the size of its scores in the heap.
+        while len(self.counts) > 1 and len(self.counts[-2]) <= 2 * len(self.counts[-1]):
+            self.counts[-2:] = [torch.cat(self.counts[-2:])]
         self.highest = torch.maximum(self.highest, scores.max().float())  # NaN sticks, and is checked once
 
     def ranks(self) -> Ranks:

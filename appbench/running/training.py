@@ -115,7 +115,7 @@ class _Keeper(Callback):
         self.seed, self.stopping, self.checkpoint, self.on_epoch = seed, stopping, checkpoint, on_epoch
         self.progress = Progress()
         self.best_weights: dict[str, Any] = {}
-        self.losses: list[torch.Tensor] = []
+        self.total_loss = 0.0
         self.clocked = self.saved = time.perf_counter()
 
     def clock(self) -> None:
@@ -126,14 +126,14 @@ class _Keeper(Callback):
         seed_everything(int(digest(self.seed, len(self.progress.curve))[:8], 16), verbose=False)  # a resume repeats it
 
     def on_train_batch_end(self, trainer: Trainer, model: LightningModule, outputs: Any, *_: Any) -> None:
-        self.losses.append(outputs["loss"])
+        self.total_loss += outputs["loss"]
 
     def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
         assert isinstance(model, NextAppModule)
         progress, curve = self.progress, self.progress.curve
         scores = {metric: float(trainer.callback_metrics[f"val/{metric}"]) for metric in METRICS}
-        curve.append({"loss": float(torch.stack(self.losses).mean()), **scores})
-        self.losses.clear()
+        curve.append({"loss": float(self.total_loss) / trainer.num_training_batches, **scores})
+        self.total_loss = 0.0
         if len(curve) == 1 or scores[GOAL] > curve[progress.best_epoch - 1][GOAL]:
             progress.best_epoch, self.best_weights = len(curve), copy.deepcopy(model.state_dict())
 

@@ -48,3 +48,11 @@ def test_unscored_targets_are_left_out_of_the_loss():
     assert loss.item() == pytest.approx(-torch.tensor([1.0, 2.0]).log_softmax(0)[0].item())
     assert scores.grad[0].isfinite().all()
     assert not scores.grad[1:].any()
+
+
+def test_the_metric_holds_few_tensors_however_many_batches_it_sees():
+    metrics = RankingMetrics()
+    for size in range(200, 0, -1):
+        metrics.update(torch.arange(4.0).expand(size, -1), torch.full((size,), size % 4))
+    assert len(metrics.counts) < 15
+    assert metrics.ranks().greater.tolist() == [3 - size % 4 for size in range(200, 0, -1) for _ in range(size)]
