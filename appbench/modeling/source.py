@@ -3,26 +3,30 @@
 import ast
 import sys
 from collections.abc import Iterator
-from importlib.util import resolve_name
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import ModuleType
 
 from appbench.modeling.module import NextAppModule
 from datamodules.storage import digest
 
+_OURS = ("appbench", "baselines", "datamodules")
 _SHARED = ("appbench.models.", "appbench.nn", "appbench.modeling.stateful", "baselines.")
 
 
 def source_files(model: type[NextAppModule]) -> list[Path]:
-    """The files of its classes, and those they import from the shared model code, their own package or their folder."""
-    modules = [sys.modules[cls.__module__] for cls in model.__mro__ if _is_model(cls)]
-    found: dict[Path, ModuleType] = {}
-    while modules:
-        module = modules.pop()
-        if (path := _path(module)) and path not in found:
-            found[path] = module
-            modules += [other for other in _imports(module, path) if _belongs(other, module, path)]
-    return list(found)
+    """The files of its classes, and those they import from the shared model code, their own package or their folder.
+
+    Imports are read from the text, so those inside functions count whether or not they have run.
+    """
+    classes = [cls for cls in model.__mro__ if issubclass(cls, NextAppModule) and cls is not NextAppModule]
+    pending = [(cls.__module__, _locate(cls.__module__)) for cls in classes]
+    found: list[Path] = []
+    while pending:
+        name, path = pending.pop()
+        if path and path not in found:
+            found.append(path)
+            pending += [(other, _locate(other)) for other in _imports(name, path) if _belongs(other, name, path)]
+    return found
 
 
 def source_digest(model: type[NextAppModule]) -> str:
@@ -30,33 +34,37 @@ def source_digest(model: type[NextAppModule]) -> str:
     return digest(model.__qualname__, sorted(_bare_code(path) for path in source_files(model)), *model.assets)
 
 
-def _is_model(cls: type) -> bool:
-    return issubclass(cls, NextAppModule) and cls is not NextAppModule
+def _locate(name: str) -> Path | None:
+    """A module's Python file, found without importing it."""
+    if name in sys.modules:
+        file = getattr(sys.modules[name], "__file__", None)
+        return Path(file) if file and file.endswith(".py") else None
+    top, *rest = name.split(".")
+    spec = find_spec(top)
+    if spec is None:
+        return None
+    stems = [Path(folder, *rest) for folder in spec.submodule_search_locations or []]
+    files = [file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py"))]
+    files += [Path(spec.origin)] if spec.origin and not rest else []
+    return next((file for file in files if file.suffix == ".py" and file.is_file()), None)
 
 
-def _path(module: ModuleType) -> Path | None:
-    file = getattr(module, "__file__", None)
-    return Path(file) if file and file.endswith(".py") else None
-
-
-def _imports(module: ModuleType, path: Path) -> Iterator[ModuleType]:
+def _imports(name: str, path: Path) -> Iterator[str]:
+    package = name if path.stem == "__init__" else name.rpartition(".")[0]
     for node in ast.walk(ast.parse(path.read_bytes())):
-        names = []
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = resolve_name("." * node.level + (node.module or ""), module.__package__)
-            names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        yield from (sys.modules[name] for name in names if name in sys.modules)
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def _belongs(other: ModuleType, module: ModuleType, path: Path) -> bool:
-    package, other_package = module.__name__.split(".")[0], other.__name__.split(".")[0]
-    if other_package in ("appbench", "baselines", "datamodules"):
-        return other.__name__.startswith(_SHARED)
-    home = _path(sys.modules[other_package])
-    beside = home is not None and path.parent == (home.parent.parent if home.stem == "__init__" else home.parent)
-    return package == other_package or (beside and path.parent.name != "site-packages")
+def _belongs(other: str, name: str, path: Path) -> bool:
+    top = other.partition(".")[0]
+    if top in _OURS:
+        return other.startswith(_SHARED)
+    beside = (path.parent / f"{top}.py").is_file() or (path.parent / top).is_dir()
+    return top == name.partition(".")[0] or (beside and "." not in name and path.parent.name != "site-packages")
 
 
 def _bare_code(path: Path) -> str:

@@ -54,6 +54,17 @@ def test_editing_a_file_that_a_model_imports_runs_it_again(bench, stamps):
     assert len(stamps()) == 2
 
 
+def test_an_import_inside_a_function_counts_whether_or_not_it_has_run(bench, stamps):
+    Path("late_neighbour.py").write_text("SCALE = 1\n")
+    edit("my_model.py", "        return self.apps", "        import late_neighbour\n        return self.apps")
+    bench("--models", MINE)
+    bench("--models", MINE)
+    assert len(stamps()) == 1
+    Path("late_neighbour.py").write_text("SCALE = 2\n")
+    bench("--models", MINE)
+    assert len(stamps()) == 2
+
+
 def test_runs_on_other_targets_never_share_a_table(bench):
     bench("--models", "mfu")
     assert bench("--models", "mru", "--split", "time").keys() == {"mru"}
