@@ -11,9 +11,13 @@ from appbench.results.leaderboard import Leaderboard
 
 
 def as_csv(leaderboard: Leaderboard) -> str:
+    return spreadsheet_text(leaderboard.table())
+
+
+def spreadsheet_text(table: pl.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text, figures = pl.col(pl.String), pl.col(pl.Float64)
-    table = leaderboard.table().with_columns(text.str.replace(r"^(\s*[=+\-@])", "'${1}"), figures.round(6))
+    table = table.with_columns(text.str.replace(r"^(\s*[=+\-@])", "'${1}"), figures.round(6))
     return table.write_csv(float_scientific=False)
 
 

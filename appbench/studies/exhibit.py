@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from appbench.reports.tables import MISSING, one_line
+from appbench.reports.text import spreadsheet_text
 from datamodules.storage import atomic
 
 STYLE: Any = {
@@ -45,12 +46,9 @@ class Exhibit:
         self.figure.supxlabel(textwrap.fill(one_line(f"{self.caption} Data: {self.source}"), 135), size=7.5)
 
     def save(self, folder: Path, name: str) -> None:
-        """Text that a spreadsheet would run as a formula gets a leading apostrophe, as on the leaderboard."""
         table = self.table.with_columns(source=pl.lit(self.source))
         with atomic(folder / f"{name}.csv") as scratch:
-            table.with_columns(pl.col(pl.String).str.replace(r"^(\s*[=+\-@])", "'${1}")).write_csv(
-                scratch, float_precision=6
-            )
+            scratch.write_bytes(spreadsheet_text(table).encode())
         with atomic(folder / f"{name}.png") as scratch:
             scratch.write_bytes(self._repr_png_())
 
