@@ -1,4 +1,5 @@
 import shutil
+import signal
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +13,12 @@ def write_log(path, seed=0, prefix=""):
     log = planted_log(seed=seed)
     users, apps = [log.users[user] for user in log.user], [prefix + log.apps[app] for app in log.app]
     pl.DataFrame({"user": users, "timestamp": log.first, "app": apps}).write_csv(path)
+
+
+@pytest.fixture(autouse=True)
+def _interruptible():
+    """A shell's background job ignores Ctrl-C, and so would the commands that these tests start."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
