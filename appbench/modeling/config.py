@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from typing import Any, Literal, Self, TypeVar, dataclass_transform, get_args, get_origin, get_type_hints
 
-from datamodules.errors import UserError
+from datamodules.errors import UserError, did_you_mean
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -63,7 +62,7 @@ class Config(_Record):
         """The defaults with `values` in their place. Unknown keys and wrong types are refused."""
         types = get_type_hints(cls)
         for key in values.keys() - types.keys():
-            guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(key, types, 1))
+            guess = did_you_mean(key, types)
             raise UserError(f"There is no setting {key!r}.{guess} The settings are: {', '.join(types) or 'none'}.")
         return cls(**{key: _checked(key, value, types[key]) for key, value in values.items()})
 

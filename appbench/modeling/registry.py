@@ -2,12 +2,11 @@
 
 import importlib.util
 import sys
-from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from datamodules.errors import UserError
+from datamodules.errors import UserError, did_you_mean
 from datamodules.storage import digest
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ def _from_entry_point(name: str) -> object:
     if name.endswith(".py"):
         raise UserError(f"Name the class too, as in {name}:MyModel.")
     if name not in registered():
-        guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, registered(), 1))
+        guess = did_you_mean(name, registered())
         raise UserError(f"There is no model {name!r}.{guess} `appbench models` lists them; your own is file.py:Class.")
     try:
         return entry_points(group="appbench.models")[name].load()

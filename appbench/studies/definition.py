@@ -2,11 +2,10 @@
 
 import tomllib
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from datamodules.errors import UserError
+from datamodules.errors import UserError, did_you_mean
 
 if TYPE_CHECKING:
     from appbench.studies.findings import Findings
@@ -47,7 +46,7 @@ class Study:
         path = Path(name).expanduser()
         if path.suffix != ".toml":
             if name not in cls.names():
-                guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(str(name), cls.names(), 1))
+                guess = did_you_mean(str(name), cls.names())
                 raise UserError(f"There is no study {str(name)!r}.{guess} `appbench study` lists them.")
             path = FOLDER / f"{name}.toml"
         try:
