@@ -3,7 +3,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from appbench import Labels, NextAppModule, Schema, WindowConfig, Windows, between, choice, cross_entropy
-from appbench.nn import HALF_HOURS, AppEmbedding, Dropout, IdEmbedding, half_hour
+from appbench.nn import HALF_HOURS, AppEmbedding, Dropout, IdEmbedding, half_hour, is_plain_cpu
 
 
 class DeepApp(NextAppModule):
@@ -85,6 +85,9 @@ class _Input(nn.Module):
         self.table, self.gates = table, nn.Sequential(dropout, nn.Linear(table.embedding_dim, 3 * width, bias=False))
 
     def forward(self, ids: Tensor) -> Tensor:
+        if is_plain_cpu(self.table.weight):  # a GPU would have to wait for the count
+            distinct, position = ids.unique(return_inverse=True)
+            return F.embedding(position, self.gates(self.table(distinct)))
         if self.table.num_embeddings < ids.numel():
             return F.embedding(ids, self.gates(self.table.weight))
         return self.gates(self.table(ids))

@@ -3,7 +3,7 @@
 from appbench.nn.clustering import cluster
 from appbench.nn.context import HALF_HOURS, PoiMix, half_hour
 from appbench.nn.counts import TopCounts
-from appbench.nn.dropout import Dropout
+from appbench.nn.dropout import Dropout, is_plain_cpu
 from appbench.nn.embeddings import AppEmbedding, IdEmbedding, UserEmbedding, sinusoids
 from appbench.nn.feedforward import FeedForward
 from appbench.nn.graphs import SessionGraphs, dgl_runs_on, import_dgl, to_dgl
@@ -32,6 +32,7 @@ __all__ = [
     "dgl_runs_on",
     "half_hour",
     "import_dgl",
+    "is_plain_cpu",
     "moving_average",
     "sinusoids",
     "to_dgl",

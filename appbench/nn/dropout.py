@@ -12,6 +12,11 @@ from torch.nn import functional as F
 OFFSETS = 2**22
 
 
+def is_plain_cpu(x: Tensor) -> bool:
+    """Whether shortcuts for a CPU apply: they suit neither the compiler nor mixed precision."""
+    return x.is_cpu and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+
+
 class Dropout(nn.Module):
     """`torch.nn.Dropout`. On a CPU, a mask is a stretch of one long random sequence, from a random offset."""
 
@@ -30,11 +35,11 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.active:
             return x
-        return x * self.factors(x.shape, x) if x.is_cpu else F.dropout(x, self.p)
+        return x * self.factors(x.shape, x) if is_plain_cpu(x) else F.dropout(x, self.p)
 
     def factors(self, shape: Sequence[int], like: Tensor) -> Tensor:
         """What training multiplies by: 0 or `scale`, with the type and device of `like`."""
-        if not like.is_cpu:
+        if not is_plain_cpu(like):
             return F.dropout(like.new_ones(shape), self.p)
         return _mask(shape, 1 - self.p).to(like.dtype).mul_(self.scale)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from appbench.nn.dropout import Dropout
+from appbench.nn.dropout import Dropout, is_plain_cpu
 
 Activation = Callable[[Tensor], Tensor]
 
@@ -21,7 +21,7 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         expand, contract, dropout = self.expand, self.contract, self.dropout
-        if not (dropout.active and x.is_cpu and self.activation is F.relu and expand.bias is not None):
+        if not (dropout.active and is_plain_cpu(x) and self.activation is F.relu and expand.bias is not None):
             return contract(dropout(self.activation(expand(x))))
         rows = x.reshape(-1, x.shape[-1])
         dropped = dropout.dropped((expand.out_features, len(rows)))

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from appbench.nn.dropout import Dropout
+from appbench.nn.dropout import Dropout, is_plain_cpu
 from appbench.nn.feedforward import Activation, FeedForward
 from datamodules.errors import UserError
+
+TINY = 5  # tokens, up to which torch multiplies a head's matrices on a CPU by a slow loop of its own
 
 
 def check_heads(width: int, heads: int) -> None:
@@ -23,12 +25,24 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
         """`x` [B, Q, d] attends to `memory` [B, K, d], where `mask` [B or 1, Q or 1, K] is true."""
-        query = self.query(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [B, heads, Q, e]
+        query = self.query(x).unflatten(-1, (self.heads, -1))  # [B, Q, heads, e]
         if x.shape[1] == 1:
-            return self.out(self._attend_once(query[:, :, 0], memory, mask).flatten(1)[:, None])
+            return self.out(self._attend_once(query[:, 0], memory, mask).flatten(1)[:, None])
         projections = zip(self.key_value.weight.chunk(2), self.key_value.bias.chunk(2), strict=True)
-        key, value = (F.linear(memory, *each).unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in projections)
+        key, value = (F.linear(memory, *each).unflatten(-1, (self.heads, -1)) for each in projections)
+        if self.training and max(x.shape[1], memory.shape[1]) <= TINY and is_plain_cpu(x):
+            return self.out(self._attend_tiny(query, key, value, mask).view(x.shape))
+        query, key, value = (part.transpose(1, 2) for part in (query, key, value))
         return self.out((self._weights(query @ key.contiguous().mT, mask) @ value).transpose(1, 2).flatten(2))
+
+    def _attend_tiny(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+        """[B, Q * heads, e]. One product of all heads with all heads, mostly wasted, beats one for each head."""
+        products = (query.flatten(1, 2) @ key.flatten(1, 2).mT).view(*query.shape[:3], *key.shape[1:3])
+        logits = products.diagonal(0, 2, 4).permute(2, 0, 1, 3).contiguous() * self.scale  # [K, B, Q, heads]
+        if mask is not None:
+            logits = logits + torch.where(mask, 0.0, -1e9).permute(2, 0, 1)[..., None]
+        weights = self.dropout(logits.softmax(0)).permute(1, 2, 0, 3).diag_embed(0, 2, 4)  # as `products`
+        return weights.flatten(3).flatten(1, 2) @ value.flatten(1, 2)
 
     def _attend_once(self, query: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
         """[B, heads, e] -> [B, heads, e]. It projects the one query and its result, not every key and value."""

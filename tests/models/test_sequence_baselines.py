@@ -190,3 +190,16 @@ def test_heads_must_divide_the_width(model):
 def test_sizes_must_be_positive(model, setting):
     with pytest.raises(UserError, match=setting):
         model.Config.parse({setting: 0})
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(4, 4), (5, 4), (2, 5)])
+def test_attention_over_a_few_tokens_trains_the_function_that_it_evaluates(queries, keys):
+    torch.manual_seed(0)
+    attention = Attention(16, 4, dropout=0)
+    x, memory = (torch.randn(6, length, 16, requires_grad=True) for length in (queries, keys))
+    mask = torch.rand(6, queries, keys) < 0.7
+    results = []
+    for training in (True, False):
+        out = attention.train(training)(x, memory, mask)
+        results.append((out, torch.autograd.grad(out.square().sum(), (x, memory, *attention.parameters()))))
+    assert_close(*results)
