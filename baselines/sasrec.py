@@ -13,10 +13,11 @@ class SASRec(NextAppModule):
 
     Kang and McAuley, 2018, in the form and at the sizes of RecBole 1.2.1: post-norm layers with GELU, scores tied to
     the app embeddings, and cross-entropy over the whole catalogue at the last position. As in the paper, and unlike
-    RecBole, positions count back from the latest event.
+    RecBole, positions count back from the latest event. Dropout is the paper's 0.2 for dense data, as a phone's log is;
+    with RecBole's 0.5, its rate for sparse data, the model trailed `switchback` on UbiqLog.
 
     On a small log it trails `switchback`, most of all on apps that are rarely training targets: it must learn each
-    app's embedding, while the rule needs only to see an app used. The default dropout of 0.5 widens the gap.
+    app's embedding, while the rule needs only to see an app used.
     """
 
     class Config(WindowConfig):
@@ -24,7 +25,7 @@ class SASRec(NextAppModule):
         layers: int = choice(2, [1, 2, 3])
         heads: int = 2
         hidden: int = 256
-        dropout: float = choice(0.5, [0.1, 0.2, 0.5])
+        dropout: float = choice(0.2, [0.1, 0.2, 0.5])
 
         def __post_init__(self) -> None:
             super().__post_init__()
