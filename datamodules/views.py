@@ -82,6 +82,10 @@ class View(ABC):
     def loader(self, part: Part, shuffle: torch.Generator | None = None) -> Loader:
         """Batches for one training epoch if `shuffle` is given; otherwise every target once, in order."""
 
+    def training_targets(self, part: Part) -> Tensor:
+        """The targets of a part that training draws from."""
+        return part.targets
+
 
 @dataclass(frozen=True)
 class WindowView(View):

@@ -31,6 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--eval", choices=("test", "val"), help="val leaves the test part untouched")
     add = parser.add_argument_group("where it runs").add_argument
     add("--device", help="auto (default), cpu, cuda or cuda:N")
+    add("--mixed-precision", action="store_true", help="train window models in bfloat16; meant for a GPU")
+    add("--compile", action="store_true", help="train window models through torch.compile; meant for a GPU")
     add("--jobs", type=int, metavar="N", help="runs at once, each with its share of the cores or GPUs")
     add("--threads", type=int, metavar="N", help="threads for each run")
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler")

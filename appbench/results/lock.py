@@ -7,6 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+UNFINISHED = "unfinished"
+"""The folder of the checkpoints from which interrupted runs go on."""
+
 
 @contextmanager
 def exclusive(folder: Path, say: Callable[[str], None]) -> Iterator[None]:
@@ -19,7 +22,7 @@ def exclusive(folder: Path, say: Callable[[str], None]) -> Iterator[None]:
         say(f"Waiting for another command that is using {folder}")
         lock.acquire()
     try:
-        for kind in ("runs", "trials", "unfinished"):
+        for kind in ("runs", "trials", UNFINISHED):
             for path in [*folder.glob(f"{kind}/.partial-*")]:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         yield

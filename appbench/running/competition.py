@@ -11,8 +11,9 @@ import torch
 from appbench.reports import write_reports
 from appbench.results.board import Board, BoardRecord, Entry
 from appbench.results.leaderboard import Leaderboard
-from appbench.results.lock import exclusive
+from appbench.results.lock import UNFINISHED, exclusive
 from appbench.results.outcomes import Outcomes
+from appbench.running.acceleration import Acceleration
 from appbench.running.contenders import explain, line_up
 from appbench.running.overrides import format_settings
 from appbench.running.pools import InProcess, LocalProcesses, Pool
@@ -42,10 +43,12 @@ class Competition:
         split = "standard" if request.test_on else request.split
         name = re.sub(r"[^\w.-]+", "-", f"{scored_on.name} {scored_on.protocol.name} {split}")
         out = Path(request.out or Path("results", name + "-val" * (request.eval == "val"))).expanduser()
-        worker = Worker({log.digest: log for log in (trained_on, scored_on)}, self.devices[0], out / "unfinished")
+        checkpoints = out / UNFINISHED
+        worker = Worker({log.digest: log for log in (trained_on, scored_on)}, self.devices[0], checkpoints)
         worker.on_epoch = self.status.on_epoch
         folds = [_fold(request, worker, trained_on, scored_on, fold) for fold in range(request.folds)]
-        self.arena = Arena(out, folds, request.eval, request.allowance, worker)
+        acceleration = Acceleration(request.mixed_precision, request.compile)
+        self.arena = Arena(out, folds, request.eval, request.allowance, acceleration, worker, checkpoints)
         self.rows = [Row(contender, self.arena) for contender in contenders]
         about = summarise(scored_on, split, [worker.data(fold.scored_on).split for fold in folds], request.eval)
         self.board = Board(out, BoardRecord([fold.targets for fold in folds], request.eval, about))
@@ -69,9 +72,11 @@ class Competition:
             )
             self.status.expect({row.contender.label: row.cost for row in self.rows})
             configure_process(self.threads)
+            # Side by side, the longest go first, so that no core is left to finish one alone.
+            rows = self.rows if self.is_serial else sorted(self.rows, key=lambda row: (row.cost > 0, -row.cost))
             try:
                 with closing(self._pool()) as pool:
-                    run_rows([self._steps(row) for row in self.rows], pool, self.status.on_jobs)
+                    run_rows([self._steps(row) for row in rows], pool, self.status.on_jobs)
                 if not self.is_serial:  # only now is nothing else running
                     for row in self.rows:
                         self._finish(row)

@@ -50,6 +50,8 @@ class Request:
     seeds: int | None = None
     trials: int | None = None
     device: str = "auto"
+    mixed_precision: bool = False
+    compile: bool = False
     jobs: int = 1
     threads: int | None = None
     cluster: str | None = None

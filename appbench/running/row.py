@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from appbench.modeling.config import WindowConfig
 from appbench.modeling.source import source_digest
 from appbench.results.board import Entry
 from appbench.results.ranks import GOAL
 from appbench.results.run import Run, RunRecord, Vocabulary
+from appbench.running.acceleration import Acceleration
 from appbench.running.contenders import Contender
 from appbench.running.request import Budget
 from appbench.running.scheduler import Job
@@ -33,12 +35,10 @@ class Arena:
     folds: list[Fold]
     part: str
     budget: Budget
+    acceleration: Acceleration
     worker: Worker
     """The one in this process."""
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.out / "unfinished"
+    checkpoints: Path
 
 
 class RowFailed(Exception):
@@ -55,6 +55,7 @@ class Row:
             arena.folds[0].trained_on,
             Stopping(arena.budget.epochs, arena.budget.patience),
             arena.worker.device.type,
+            arena.acceleration if isinstance(contender.config, WindowConfig) else Acceleration(),
         )
         """The first run's. Tuning puts its best settings here."""
         self.n_trials = arena.budget.trials if contender.space else 0

@@ -19,6 +19,7 @@ from appbench.modeling.config import Config
 from appbench.modeling.module import NextAppModule
 from appbench.profiling.memory import PeakMemory, tensor_bytes
 from appbench.results.ranks import GOAL, METRICS
+from appbench.running.acceleration import Acceleration
 from datamodules.module import NextAppDataModule
 from datamodules.storage import atomic, digest
 
@@ -62,6 +63,7 @@ def train(
     device: torch.device = CPU,
     checkpoint: Path | None = None,
     on_epoch: OnEpoch = None,
+    acceleration: Acceleration = Acceleration(),
 ) -> tuple[NextAppModule, Progress]:
     """Build and train a model, and return it with its best weights. Training resumes from `checkpoint` if it exists."""
     seed_everything(seed, verbose=False)
@@ -86,6 +88,7 @@ def train(
         )
         resume = checkpoint if checkpoint and checkpoint.exists() else None
         on_interrupt = signal.getsignal(signal.SIGINT)
+        vars(model)["loss"] = acceleration.apply(model.loss, device)
         try:
             trainer.fit(model, datamodule=data, ckpt_path=resume, weights_only=True)
         except SystemExit as exit:  # Lightning's word for Ctrl-C, after which it ignores any other
@@ -93,6 +96,7 @@ def train(
             raise KeyboardInterrupt from exit
         finally:
             data.trainer = None
+            del vars(model)["loss"]
         model.load_state_dict(keeper.best_weights)
     keeper.clock()
     return model.to(device).eval(), keeper.progress

@@ -43,7 +43,9 @@ class Worker:
         device = self._device(model_class)
         checkpoint = self.checkpoints and self.checkpoints / spec.key
         config = model_class.Config.parse(spec.config)
-        model, progress = train(model_class, config, data, spec.seed, spec.stopping, device, checkpoint, self.on_epoch)
+        model, progress = train(
+            model_class, config, data, spec.seed, spec.stopping, device, checkpoint, self.on_epoch, spec.acceleration
+        )
         size = tensor_bytes(model.state_dict().values())
         if progress.curve:
             validation = {metric: progress.curve[progress.best_epoch - 1][metric] for metric in METRICS}
@@ -63,9 +65,9 @@ class Worker:
             protocol=asdict(data.log.protocol),
             split=spec.data.split,
             fold=spec.data.fold,
-            n_train=len(data.targets(data.training_part(model))),
+            n_train=len(model.view.training_targets(data.part(data.training_part(model)))),
             traits=_traits(model),
-            remark=f"{model.remark()} {moved}".strip(),
+            remark=" ".join(filter(None, [model.remark(), moved, spec.acceleration.remark])),
             params=sum(weight.numel() for weight in model.parameters()),
             size_mb=size / MB,
             curve=progress.curve,

@@ -14,13 +14,14 @@ MIN_STEPS = 100  # in an epoch: a small log gets smaller batches
 
 
 class PartFeatures:
-    """The apps and features of a part's targets: built now and kept, or else built whenever they are asked for."""
+    """The apps and features of a part's targets: built now and kept on its device, or else built when asked for."""
 
     def __init__(self, part: Part, statistics: Statistics, keep: bool) -> None:
         starts = part.starts[part.user[part.targets - 1]]
         low = int(torch.maximum(starts, part.targets - statistics.memory)[0])
         self.statistics, self.records = statistics, to_records(part.events[low : int(part.targets[-1])])
         self.starts, self.ends = (starts - low).cpu().numpy(), (part.targets - low).cpu().numpy()
+        self.device = part.targets.device
         self.kept: list[Tensor] = []
         if keep:
             apps, features = (column.new_empty(len(part), *column.shape[1:]) for column in self[torch.arange(0)])
@@ -31,7 +32,9 @@ class PartFeatures:
     def __getitem__(self, chosen: Tensor) -> tuple[Tensor, ...]:
         if self.kept:
             return tuple(column.index_select(0, chosen) for column in self.kept)
-        return self.statistics.describe(self.records, self.starts[chosen.numpy()], self.ends[chosen.numpy()])
+        rows = chosen.numpy(force=True)
+        built = self.statistics.describe(self.records, self.starts[rows], self.ends[rows])
+        return tuple(column.to(self.device) for column in built)
 
     @property
     def nbytes(self) -> int:
@@ -55,19 +58,19 @@ class CandidateView(View):
         features, device = self._features(part), part.targets.device
 
         def cut(chosen: Tensor) -> tuple[Candidates, Labels]:
-            apps, values = (column.to(device) for column in features[chosen])
-            return Candidates(apps, values, part.schema.n_apps), part.labels(part.targets[chosen.to(device)])
+            apps, values = features[chosen]
+            return Candidates(apps, values, part.schema.n_apps), part.labels(part.targets[chosen])
 
         if shuffle is None:
-            pieces = torch.arange(len(part)).split(max(1, min(SPAN, MAX_SCORES // part.schema.n_apps)))
+            pieces = torch.arange(len(part), device=device).split(max(1, min(SPAN, MAX_SCORES // part.schema.n_apps)))
         else:
-            order = torch.randperm(len(part), generator=shuffle)
-            in_session = part.events.depth[part.targets].cpu() > 0
-            if part.within_session and in_session.any():  # such a protocol never asks what opens a session
-                order = order[in_session[order]]
-            order = order[: self.cache_limit // self.statistics.bytes_per_target]
+            order = torch.randperm(len(part), generator=shuffle).to(device)
+            order = order[_worth_learning(part)[order]][: self.cache_limit // self.statistics.bytes_per_target]
             pieces = order.split(min(self.batch_size, max(16, len(order) // MIN_STEPS)))
         return Loader(pieces, cut, self.cached_bytes)
+
+    def training_targets(self, part: Part) -> Tensor:
+        return part.targets[_worth_learning(part)]
 
     def _features(self, part: Part) -> PartFeatures:
         if self.cache is None:
@@ -76,3 +79,9 @@ class CandidateView(View):
             fits = self.cached_bytes + len(part) * self.statistics.bytes_per_target <= self.cache_limit
             self.cache[part] = PartFeatures(part, self.statistics, keep=fits)
         return self.cache[part]
+
+
+def _worth_learning(part: Part) -> Tensor:
+    """[targets] A protocol that stays within sessions never asks what opens one."""
+    in_session = part.events.depth[part.targets] > 0
+    return in_session if part.within_session and in_session.any() else torch.ones_like(in_session)

@@ -23,6 +23,7 @@ from appbench import (
 from appbench.models.stap.network import Network
 from appbench.models.stap.settings import Settings
 from appbench.models.stap.shuffle import Shuffle, unshuffle
+from appbench.models.stap.tokens import upload
 from appbench.models.stap.windows import Window, predict
 
 SHORTEST_WINDOW = 256  # events, where the curriculum starts
@@ -32,12 +33,19 @@ SHARED_PACE = 8  # the learning rate of copies, gains, biases and the feature fu
 
 @dataclass(frozen=True)
 class Curriculum(HistoryView):
-    """Training has spans of its own length."""
+    """Training has spans of its own length. Spans are cut on the host, where indices are dealt out event by event."""
 
     training_span: int
 
     def loader(self, part: Part, shuffle: torch.Generator | None = None) -> Loader:
-        return HistoryView(self.span if shuffle is None else self.training_span, self.batch_size).loader(part, shuffle)
+        view = HistoryView(self.span if shuffle is None else self.training_span, self.batch_size)
+        on_host = view.loader(part.to(torch.device("cpu")), shuffle)
+
+        def cut(piece: Any) -> tuple[Histories, Labels]:
+            batch, labels = on_host.cut(piece)
+            return batch, part.labels(upload(labels.index, part.targets.device))
+
+        return Loader(on_host.pieces, cut)
 
 
 class STAP(NextAppModule):

@@ -47,8 +47,8 @@ class Tokens(nn.Module):
         `recent` [events, 3] has the indices of each event and the two before it; `gap` is the pause before it.
         """
         device = self.codes.device
-        apps = self.codes[torch.as_tensor(recent, device=device)].view(len(events), 1, -1).expand(-1, 2, -1)
-        return torch.cat([apps, self.fuse(torch.as_tensor(_features(events, recent, gap), device=device))], -1)
+        apps = self.codes[upload(recent, device)].view(len(events), 1, -1).expand(-1, 2, -1)
+        return torch.cat([apps, self.fuse(upload(_features(events, recent, gap), device))], -1)
 
     def rotations(self, time: Ints) -> Floats:
         """[..., head width / 2, cos and sin], which leave a head's two codes as they are.
@@ -61,6 +61,11 @@ class Tokens(nn.Module):
         turning = result[..., -len(self.rope_rates) :, :]
         turning[..., 0], turning[..., 1] = np.cos(angle), np.sin(angle)
         return result
+
+
+def upload(values: Tensor | Ints | Floats, device: torch.device) -> Tensor:
+    """Send to the device without waiting for its queue."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
 
 
 def timestamps(events: Ints) -> Ints:

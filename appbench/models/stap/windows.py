@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from appbench import Events
 from appbench.models.stap.network import Network
 from appbench.models.stap.shuffle import Shuffle, owners
-from appbench.models.stap.tokens import timestamps
+from appbench.models.stap.tokens import timestamps, upload
 
 QUERY_BLOCK = 256
 
@@ -32,8 +32,9 @@ class Window(NamedTuple):
         index = np.array([-1, -1, *map(shuffle.use, events.app.tolist())])
         recent = np.stack([index[2:], index[1:-1], index[:-2]], 1)
         tokens = network.tokens(rows, recent, np.append(0, time[1:, 0] - time[:-1, 1])).flatten(0, 1)
-        rotations = torch.as_tensor(network.tokens.rotations(time.flatten()), device=at.device)
-        owner = owners(events.app, torch.as_tensor(index[2:], device=at.device), at, len(shuffle.order))
+        moved = network.tokens.rotations(time.flatten()), events.app, index[2:], at
+        rotations, apps, held, at = (upload(values, tokens.device) for values in moved)
+        owner = owners(apps, held, at, len(shuffle.order))
         return cls(tokens, torch.view_as_complex(rotations), 2 * at + 1, owner)
 
 
