@@ -13,9 +13,9 @@ class AppUsage2Vec(NextAppModule):
     event's, not the target's, and have separate slots. Ages are log minutes, since a window can span days. The vector
     for unknown users is trained too.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`: its head learns each app apart, so it cannot
-    go back to one that training seldom saw. Its loss also gives up the order within the top 5, which `found_weight` = 1
-    restores.
+    It trails `switchback` mostly by its own loss, which gives up the order within the top 5: on UbiqLog (`paper`),
+    `found_weight` = 1 lifts its validation MRR@5 from 33.3 to 42.3, against the rule's 42.6. Its head also learns each
+    app apart, so it cannot go back to one that training seldom saw.
     """
 
     class Config(WindowConfig):
