@@ -13,6 +13,7 @@ from appbench.results.board import Board, BoardRecord, Entry
 from appbench.results.leaderboard import Leaderboard
 from appbench.results.lock import UNFINISHED, exclusive
 from appbench.results.outcomes import Outcomes
+from appbench.results.ranks import GOAL
 from appbench.running.acceleration import Acceleration
 from appbench.running.contenders import explain, line_up
 from appbench.running.overrides import format_settings
@@ -145,6 +146,7 @@ class Competition:
         self.board.save()
         tuned = [self.board.runs(entry)[0][0].record for entry in self.board.record.entries.values() if entry.trials]
         if tuned:
+            tuned.sort(key=lambda record: record.validation[GOAL])  # of a model's rows, the best stands
             with atomic(self.board.folder / "tuned.toml") as scratch:
                 scratch.write_text(format_settings({Path(r.model).name: r.config for r in tuned}), encoding="utf-8")
         leaderboard = Leaderboard.of(self.board)

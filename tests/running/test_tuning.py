@@ -1,4 +1,6 @@
 import shutil
+import tomllib
+from pathlib import Path
 
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -48,3 +50,9 @@ def test_a_users_ranges_and_fixed_settings_replace_the_declared_ones(bench, proj
     bench("--models", MINE, "--trials", "4", "--epochs", "1", "--settings", "mine.toml", "--set", "lr=0.001")
     assert {trial.config["width"] for trial in trials(project)[1:]} <= {4, 6}
     assert {trial.config["lr"] for trial in trials(project)} == {0.001}
+
+
+def test_of_two_tuned_rows_of_a_model_the_better_gives_the_tuned_settings(bench):
+    for rate in (0.02, 1e-6):
+        bench("--models", MINE, "--trials", "1", "--set", f"lr={rate}")
+    assert tomllib.loads(Path("out/tuned.toml").read_text())[MINE]["lr"] == 0.02
