@@ -10,7 +10,7 @@ RUN_OPTIONS = $(call option,models,MODELS) $(call option,budget,BUDGET) $(call o
 	$(call option,trials,TRIALS) $(call option,epochs,EPOCHS) $(call option,jobs,JOBS) $(call option,device,DEVICE) \
 	$(call option,out,OUT)
 
-.PHONY: bench study data test lint install lock
+.PHONY: bench study data speed gpu test lint install lock
 
 bench: $(INSTALLED)
 	@$(BIN)/appbench bench $(DATA_OPTIONS) $(RUN_OPTIONS) $(ARGS)
@@ -20,6 +20,15 @@ study: $(INSTALLED)
 
 data: $(INSTALLED)
 	@$(BIN)/appbench data $(DATA_OPTIONS) $(ARGS)
+
+speed: $(INSTALLED)
+	@$(BIN)/python benchmarks/speed $(ARGS)
+
+gpu: DEVICE ?= cuda
+gpu: $(INSTALLED)
+	APPBENCH_TEST_DEVICE=$(DEVICE) $(BIN)/pytest tests/models -m contract --exitfirst
+	$(BIN)/appbench study efficiency --models $(or $(MODELS),all) --device $(DEVICE) $(DATA_OPTIONS) $(ARGS)
+	$(BIN)/python benchmarks/speed gpu --device $(DEVICE)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)

@@ -5,10 +5,11 @@ Exits with 1 if Habit is the slower.
 
 import argparse
 import sys
-import time
+from functools import partial
 
 import numpy as np
 import torch
+from timing import seconds
 
 from appbench import Event, Schema
 from appbench.models.habit import Habit, UserState
@@ -34,9 +35,7 @@ def simulated_events(count: int) -> list[Event]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     options = parser.parse_args()
-    clock = time.process_time if options.cpu_time else time.perf_counter
     configure_process(1)
 
     schema = Schema(APPS, 1)
@@ -53,10 +52,7 @@ def main() -> int:
     times: dict[str, list[float]] = {name: [] for name in streams}
     for start in range(memory, len(events), TURN):
         for name, stream in streams.items():
-            for event in events[start : start + TURN]:
-                began = clock()
-                stream.step(event)
-                times[name].append(1000 * (clock() - began))
+            times[name] += [1000 * seconds(partial(stream.step, event)) for event in events[start : start + TURN]]
 
     print(f"Simulated events: {USED} apps used of {APPS:,}, after {memory:,} events")
     for name, taken in times.items():

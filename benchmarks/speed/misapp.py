@@ -1,50 +1,24 @@
-"""Time a training step of `misapp` against `misapp-dgl` and against its own matrix products, on simulated windows.
-
-Exits with 1 if `misapp` is less than twice as fast as `misapp-dgl`.
-"""
+"""A training step of `misapp` against `misapp-dgl` and against its own matrix products, on simulated windows."""
 
 import argparse
 import sys
-import time
-from collections.abc import Callable
 from functools import cache
-from itertools import cycle
-from statistics import median
-from typing import Any
 
 import torch
+from timing import Work, side_by_side, training_step
 from torch import nn
 
+from appbench import UserError
+from appbench.modeling.registry import find_model
 from appbench.models.misapp import MISApp
-from appbench.models.misapp.reference import MISAppDGL
 from appbench.running.process import configure_process
 from datamodules import NextAppDataModule, open_dataset
 
-REQUIRED = 2.0
+MIN_SPEED_UP, MAX_TO_FLOOR = 3, 1.7
 BATCHES = 4
 
-Step = Callable[[], None]
 
-
-class Prebatched(MISAppDGL):
-    """Pays nothing for graphs, not even to batch them. Shuffled training cannot do that, so it is a bound."""
-
-    batch_graphs = cache(MISAppDGL.batch_graphs)
-
-
-def training_step(model: MISApp, batches: list[Any]) -> Step:
-    optimiser, upcoming = model.configure_optimizers(), cycle(batches)
-    assert isinstance(optimiser, torch.optim.Optimizer)
-
-    def step() -> None:
-        optimiser.zero_grad()
-        model.loss(*next(upcoming)).backward()
-        optimiser.step()
-
-    return step
-
-
-def matmul_floor(model: MISApp) -> Step:
+def matmul_floor(model: MISApp) -> Work:
     """One row a sample through each weight matrix: its product, and the two of its backward pass."""
     weights = [layer.weight.detach() for layer in model.modules() if isinstance(layer, nn.Linear | type(model.apps))]
     inputs = {width: torch.randn(model.config.batch_size, width) for weight in weights for width in weight.shape}
@@ -59,42 +33,34 @@ def matmul_floor(model: MISApp) -> Step:
     return step
 
 
-def interleaved(steps: dict[str, Step], rounds: int, clock: Callable[[], float]) -> dict[str, float]:
-    """Each step's median milliseconds, after a pass over the batches that fills every cache."""
-    times: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(BATCHES + rounds):
-        for name, step in steps.items():
-            start = clock()
-            step()
-            times[name].append(1000 * (clock() - start))
-    return {name: median(taken[BATCHES:]) for name, taken in times.items()}
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, help="default: torch's")
     parser.add_argument("--rounds", type=int, default=40)
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with --threads 1")
     options = parser.parse_args()
     configure_process(options.threads)
     torch.manual_seed(0)
 
-    data = NextAppDataModule(open_dataset("demo"), "paper")
-    kinds = {"misapp": MISApp, "misapp-dgl": MISAppDGL, "misapp-dgl, prebatched": Prebatched}
-    models = {name: kind(data.schema, kind.Config.parse({})) for name, kind in kinds.items()}
-    dense = models["misapp"]
+    data, on_dgl = NextAppDataModule(open_dataset("demo"), "paper"), find_model("misapp-dgl")
+    # It pays nothing for graphs, not even to batch them. Shuffled training cannot do that, so it is a bound.
+    prebatched = type("Prebatched", (on_dgl,), {"batch_graphs": cache(vars(on_dgl)["batch_graphs"])})
+    dense = MISApp(data.schema, MISApp.Config())
+    models = {"misapp": dense, "misapp-dgl": on_dgl(data.schema, dense.config)}
+    models["misapp-dgl, prebatched"] = prebatched(data.schema, dense.config)
     batches = list(dense.view.loader(data.part("train"), torch.Generator().manual_seed(0)))[:BATCHES]
     steps = {name: training_step(model, batches) for name, model in models.items()} | {"floor": matmul_floor(dense)}
-    ms = interleaved(steps, options.rounds, time.process_time if options.cpu_time else time.perf_counter)
+    ms = side_by_side(steps, options.rounds, warm_up=BATCHES)  # one pass fills every cache
 
     print(f"Simulated data: {data.schema.n_apps} apps, batch {len(batches[0][0])}, threads {torch.get_num_threads()}")
     for name, taken in ms.items():
-        print(f"{name:24}{taken:7.1f} ms")
-    speedup, bound = ms["misapp-dgl"] / ms["misapp"], ms["misapp-dgl, prebatched"] / ms["misapp"]
-    print(f"misapp is {speedup:.2f} times as fast as misapp-dgl (required: {REQUIRED:g}); {bound:.2f} if prebatched")
+        print(f"{name:24}{taken:7.1f} ms{taken / ms['misapp']:7.2f}")
     print(f"misapp takes {ms['misapp'] / ms['floor']:.2f} times its matmul floor")
-    return int(speedup < REQUIRED)
+    if ms["misapp-dgl"] < MIN_SPEED_UP * ms["misapp"] or ms["misapp"] > MAX_TO_FLOOR * ms["floor"]:
+        sys.exit(f"Missed the target: {MIN_SPEED_UP} times as fast as misapp-dgl, within {MAX_TO_FLOOR} of the floor.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        main()
+    except UserError as error:
+        sys.exit(str(error))

@@ -1,6 +1,6 @@
 """Full-size simulated LSApp and Tsinghua, from archive to tensors, beside just unpacking and parsing them.
 
-Run `python benchmarks/speed/preparation.py`. Every measurement has a fresh process and an empty cache.
+Every measurement has a fresh process and an empty cache.
 Imports are left out of the times but count towards the peak memory.
 """
 
@@ -63,7 +63,6 @@ def cost_of_tensors(name: str, folder: Path, protocol: str) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
-    parser.add_argument("--cpu-time", action="store_true", help="compare CPU time, for a busy machine")
     options = parser.parse_args()
     met = True
     print(f"{'simulated':10}{'work':22}{'wall s':>8}{'CPU s':>8}{'ratio':>8}{'peak MB':>9}")
@@ -75,7 +74,7 @@ def main() -> None:
             floor = 0.0
             for work, job in jobs.items():
                 walls, cpus, peaks = zip(*(fresh.submit(job).result() for _ in range(options.repeats)), strict=True)
-                seconds = min(cpus if options.cpu_time else walls)
+                seconds = min(walls)
                 floor = floor or seconds
                 met &= seconds / floor <= MAX_RATIO and max(peaks) < MAX_PEAK_MB
                 print(f"{name:10}{work:22}{min(walls):8.2f}{min(cpus):8.2f}{seconds / floor:8.2f}{max(peaks):9.0f}")

@@ -5,7 +5,7 @@ RecBole needs an environment of its own:
     python3.11 -m venv recbole-env
     recbole-env/bin/pip install torch==2.13.0
     recbole-env/bin/pip install recbole==1.2.1 "numpy<2" "pandas<3"
-    python benchmarks/speed/recbole_peer.py recbole-env/bin/python [--dataset NAME] [--data PATH] [--protocol P]
+    make speed ARGS="recbole_peer recbole-env/bin/python [--dataset NAME] [--data PATH] [--protocol P]"
 
 Speed is that of the fastest epoch, batching included; ours also includes the epoch's validation. Accuracy is on the
 validation targets after the last epoch, averaged over seeds. Neither side is given the test targets.
@@ -80,7 +80,7 @@ def run_recbole(name: str, seed: int, folder: Path, options: argparse.Namespace)
         "seed": seed,
     }
     job = {"model": model_class.__name__, "settings": settings, "threads": torch.get_num_threads()}
-    (folder / "job.json").write_text(json.dumps(job | {"clock": options.clock}))
+    (folder / "job.json").write_text(json.dumps(job))
     done = subprocess.run([options.python.absolute(), WORKER, folder], cwd=folder, capture_output=True, text=True)
     if done.returncode:
         raise UserError(f"{done.stderr}\nRecBole failed. `--help` says how to make its environment.")
@@ -88,7 +88,7 @@ def run_recbole(name: str, seed: int, folder: Path, options: argparse.Namespace)
 
 
 def run_ours(name: str, seed: int, data: NextAppDataModule, options: argparse.Namespace) -> Result:
-    model_class, clock = find_model(name), getattr(time, options.clock)
+    model_class, clock = find_model(name), time.perf_counter
     marks = [clock()]
     stopping = Stopping(options.epochs, patience=None)
     model, progress = train(
@@ -123,12 +123,10 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--cpu-time", action="store_true", help="compare CPU time on one thread, for a busy machine")
     options = parser.parse_args()
     if not options.python.is_file():
         raise UserError(f"There is no Python at {options.python}. `--help` says how to make RecBole's environment.")
-    options.clock = "process_time" if options.cpu_time else "perf_counter"
-    configure_process(1 if options.cpu_time else options.threads)
+    configure_process(options.threads)
 
     data = NextAppDataModule(open_dataset(options.dataset, options.data), options.protocol)
     source = options.dataset or options.data or "demo"

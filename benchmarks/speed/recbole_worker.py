@@ -17,7 +17,6 @@ from recbole.utils import get_model, get_trainer, init_seed
 def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     torch.set_num_threads(job["threads"])
-    clock = getattr(time, job["clock"])
     config = Config(job["model"], "samples", config_dict=job["settings"])
     init_seed(config["seed"], config["reproducibility"])
     train, val, _ = data_preparation(config, create_dataset(config))
@@ -26,9 +25,9 @@ def main(folder: Path) -> None:
 
     seconds = []
     for epoch in range(config["epochs"]):
-        start = clock()
+        start = time.perf_counter()
         trainer._train_epoch(train, epoch)
-        seconds.append(clock() - start)
+        seconds.append(time.perf_counter() - start)
     scores = trainer.evaluate(val, load_best_model=False)
     result = {
         "seconds": seconds,

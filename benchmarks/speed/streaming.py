@@ -1,18 +1,17 @@
 """STAP event by event on one thread: ISWI's latency and memory, beside recomputing the window for each event.
 
-Run `python benchmarks/speed/streaming.py`. The events are simulated and the weights untrained.
+The events are simulated and the weights untrained.
 Recomputing is the model's own `forward`, which already leaves out the last layer wherever nothing is predicted.
 """
 
 import argparse
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import psutil
 import torch
+from timing import seconds
 
 from appbench import Event
 from appbench.modeling.stream import BufferedStream
@@ -26,19 +25,11 @@ NEARLY_FULL = 32  # events before a reset, when both caches are at their longest
 RECOMPUTES = 5  # at each reset
 
 
-def milliseconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
-    start = clock()
-    work()
-    return (clock() - start) * 1e3
-
-
 @torch.inference_mode()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000)
-    parser.add_argument("--cpu-time", action="store_true", help="measure CPU time, for a busy machine")
     options = parser.parse_args()
-    clock = time.process_time if options.cpu_time else time.perf_counter
     config = STAP.Config()
     stride = config.stride
     if options.events < 5 * stride:
@@ -52,7 +43,7 @@ def main() -> None:
     model.stream(data.schema.n_apps, 0, False).step(events[0])  # compiles the engine
     stream, steps, resident = model.stream(data.schema.n_apps, 0, False), [], []
     for count, event in enumerate(events, 1):
-        steps.append(milliseconds(partial(stream.step, event), clock))
+        steps.append(1000 * seconds(partial(stream.step, event)))
         if count % stride == 0:
             resident.append(psutil.Process().memory_info().rss / 1e6)
 
@@ -61,7 +52,7 @@ def main() -> None:
         full += steps[end - NEARLY_FULL : end]
         window.events.clear()
         window.events.extend(events[end - 2 * stride : end])
-        recomputes += [milliseconds(window.scores, clock) for _ in range(RECOMPUTES)]
+        recomputes += [1000 * seconds(window.scores) for _ in range(RECOMPUTES)]
 
     print(f"{len(events):,} simulated events, {config.context:,} tokens of context, one thread")
     print(f"{'ms an event':32}{'median':>9}{'p99':>9}{'most':>9}")
