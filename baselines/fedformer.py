@@ -52,7 +52,7 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for block in (self.fourier, self.feed_forward):
-            x = torch.tensordot(self.detrend, x + self.dropout(block(x)), 1)
+            x = _over_time(self.detrend, x + self.dropout(block(x)))
         return x
 
 
@@ -72,8 +72,13 @@ class FourierBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """[T, B, d] -> [T, B, d]"""
         _, modes, heads, size, _ = self.weight.shape
-        spectrum = torch.tensordot(self.to_modes, self.project(x), 1).view(2, modes, -1, heads, size)
+        spectrum = _over_time(self.to_modes, self.project(x)).view(2, modes, -1, heads, size)
         real, imaginary = self.weight
         complex_product = torch.stack([torch.stack([real, imaginary]), torch.stack([-imaginary, real])])
         mixed = torch.einsum("pmbhi,pqmhio->qmbho", spectrum, complex_product)
-        return self.out(torch.tensordot(self.to_time, mixed.flatten(3).flatten(0, 1), 1))
+        return self.out(_over_time(self.to_time, mixed.flatten(3).flatten(0, 1)))
+
+
+def _over_time(matrix: Tensor, x: Tensor) -> Tensor:
+    """[S, T] and [T, B, d] -> [S, B, d]"""
+    return (matrix @ x.flatten(1)).unflatten(1, x.shape[1:])

@@ -79,7 +79,7 @@ class SAGCN(NextAppModule):
         neighbours, weights = self.edges.columns.view(len(x), -1), F.normalize(counts.view(len(x), -1), p=1)
         for depth, convolution in enumerate(self.convolutions):
             x = x.tanh() if depth else x
-            x = convolution(x + F.embedding_bag(neighbours, x, per_sample_weights=weights, mode="sum"))
+            x = convolution(x + F.embedding_bag(neighbours, x, per_sample_weights=weights.type_as(x), mode="sum"))
         return x
 
     def rank(self, batch: Windows, x: Tensor) -> Tensor:

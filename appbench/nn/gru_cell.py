@@ -22,7 +22,8 @@ class GRUCell(nn.Module):
             state = torch.zeros_like(new)
             recalled = state if self.new_from_state.bias is None else self.new_from_state.bias
         else:
-            gates, recalled = gates.addmm_(state, self.gates_from_state.weight.T), self.new_from_state(state)
+            state, weight = state.type_as(gates), self.gates_from_state.weight.type_as(gates)  # for mixed precision
+            gates, recalled = gates.addmm_(state, weight.T), self.new_from_state(state)
         reset, keep = gates.sigmoid_().chunk(2, 1)
         new = new.addcmul_(reset, recalled).mul_(2).sigmoid_() * 2 - 1  # tanh, at half the cost of torch's on a CPU
         return torch.lerp(new, state, keep)

@@ -31,3 +31,6 @@ class Acceleration:
     def remark(self) -> str:
         used = ["mixed precision"] * self.mixed_precision + ["compilation"] * self.compile
         return f"Trained with {' and '.join(used)}." if used else ""
+
+
+EAGER = Acceleration()

@@ -10,7 +10,7 @@ from appbench.modeling.source import source_digest
 from appbench.results.board import Entry
 from appbench.results.ranks import GOAL
 from appbench.results.run import Run, RunRecord, Vocabulary
-from appbench.running.acceleration import Acceleration
+from appbench.running.acceleration import EAGER, Acceleration
 from appbench.running.contenders import Contender
 from appbench.running.request import Budget
 from appbench.running.scheduler import Job
@@ -55,7 +55,7 @@ class Row:
             arena.folds[0].trained_on,
             Stopping(arena.budget.epochs, arena.budget.patience),
             arena.worker.device.type,
-            arena.acceleration if isinstance(contender.config, WindowConfig) else Acceleration(),
+            arena.acceleration if isinstance(contender.config, WindowConfig) else EAGER,
         )
         """The first run's. Tuning puts its best settings here."""
         self.n_trials = arena.budget.trials if contender.space else 0

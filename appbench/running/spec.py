@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from appbench.running.acceleration import Acceleration
+from appbench.running.acceleration import EAGER, Acceleration
 from appbench.running.training import Stopping
 from datamodules.storage import digest
 
@@ -31,7 +31,7 @@ class RunSpec:
     data: DataSpec
     stopping: Stopping
     device_type: str
-    acceleration: Acceleration = Acceleration()  # noqa: RUF009 - it is frozen
+    acceleration: Acceleration = EAGER
     seed: int = 0
 
     @property

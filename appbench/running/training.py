@@ -19,7 +19,7 @@ from appbench.modeling.config import Config
 from appbench.modeling.module import NextAppModule
 from appbench.profiling.memory import PeakMemory, tensor_bytes
 from appbench.results.ranks import GOAL, METRICS
-from appbench.running.acceleration import Acceleration
+from appbench.running.acceleration import EAGER, Acceleration
 from datamodules.module import NextAppDataModule
 from datamodules.storage import atomic, digest
 
@@ -63,7 +63,7 @@ def train(
     device: torch.device = CPU,
     checkpoint: Path | None = None,
     on_epoch: OnEpoch = None,
-    acceleration: Acceleration = Acceleration(),
+    acceleration: Acceleration = EAGER,
 ) -> tuple[NextAppModule, Progress]:
     """Build and train a model, and return it with its best weights. Training resumes from `checkpoint` if it exists."""
     seed_everything(seed, verbose=False)

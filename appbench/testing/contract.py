@@ -1,5 +1,6 @@
 """The checks themselves."""
 
+import os
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -12,9 +13,9 @@ from torch.testing import assert_close
 
 from appbench.modeling.config import TrainingConfig
 from appbench.modeling.module import NextAppModule
-from appbench.running.process import configure_process
+from appbench.running.process import configure_process, find_devices
 from appbench.running.scoring import rank_targets, scored_batches
-from appbench.running.training import Stopping, train
+from appbench.running.training import CPU, Stopping, train
 from appbench.running.weights import dump_model, load_model
 from appbench.testing.planted import planted_log, scramble_from
 from datamodules.batches import Event
@@ -28,8 +29,8 @@ FIRST_HELD_OUT, MID_TEST = 105, 135  # positions among each user's 150 events
 
 
 def all_scores(model: NextAppModule, part: Part) -> Tensor:
-    """[targets, apps]"""
-    return torch.cat([scores for scores, _ in scored_batches(model, part)])
+    """[targets, apps], on the CPU."""
+    return torch.cat([scores.cpu() for scores, _ in scored_batches(model, part.to(model.device))])
 
 
 def _assert_valid(scores: Tensor) -> None:
@@ -42,7 +43,7 @@ def _assert_same(scores: Tensor, expected: Tensor, fault: str) -> None:
 
 
 class ModelContract:
-    """Subclass it as `TestSomething` and set `model`."""
+    """Subclass it as `TestSomething` and set `model`. It trains on the CPU, or on `APPBENCH_TEST_DEVICE`."""
 
     model: ClassVar[type[NextAppModule]]
     settings: ClassVar[dict[str, Any]] = {}
@@ -60,7 +61,9 @@ class ModelContract:
     def trained(cls, log: EventLog = LOG, epochs: int | None = None, split: str = "standard") -> NextAppModule:
         configure_process()
         stopping = Stopping(epochs or cls.epochs, patience=None)
-        return train(cls.model, cls.config(), NextAppDataModule(log, split=split), stopping=stopping)[0]
+        wanted = find_devices(os.environ.get("APPBENCH_TEST_DEVICE", "cpu"))[0]
+        device = wanted if cls.model.runs_on(wanted) else CPU
+        return train(cls.model, cls.config(), NextAppDataModule(log, split=split), stopping=stopping, device=device)[0]
 
     @staticmethod
     def part(log: EventLog = LOG, name: str = "test", split: str = "standard") -> Part:
@@ -96,9 +99,10 @@ class ModelContract:
             _assert_same(apart, together[chosen], "a score depends on the rest of its batch")
 
     def test_a_checkpoint_restores_the_scores(self) -> None:
+        """It opens on the CPU, so after training on a GPU this also compares the two devices."""
         restored = load_model(self.model, dump_model(self.trained()))
         expected = all_scores(self.trained(), self.part())
-        _assert_same(all_scores(restored, self.part()), expected, "some fitted state is not in `state_dict`")
+        _assert_same(all_scores(restored, self.part()), expected, "`state_dict` lacks fitted state, or devices differ")
 
     @pytest.mark.parametrize("protocol", PROTOCOLS)
     def test_streaming_gives_the_batch_scores_from_the_first_event_on(self, protocol: str) -> None:
@@ -112,7 +116,7 @@ class ModelContract:
                 event = Event(*row)
                 stream.observe(event._replace(last=event.first))
                 stream.extend(event.last)
-                streamed.append(stream.scores())
+                streamed.append(stream.scores().cpu())
         _assert_same(torch.stack(streamed), expected, "streaming and batch evaluation disagree")
 
     def test_unseen_users_apps_and_places_are_scored(self) -> None:
@@ -147,7 +151,8 @@ class ModelContract:
     def test_it_learns_a_planted_pattern(self) -> None:
         if not self.trained().learns:
             pytest.skip("this model does not learn by gradients")
-        assert rank_targets(self.trained(), self.part()).means()["acc@1"] > 50, "chance is 8, and the best is 95"
+        ranks = rank_targets(self.trained(), self.part().to(self.trained().device))
+        assert ranks.means()["acc@1"] > 50, "chance is 8, and the best is 95"
 
     def test_every_corner_of_the_search_space_builds(self) -> None:
         space = {name: span.extremes for name, span in self.model.Config.space().items() if name != "lr"}

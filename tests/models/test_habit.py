@@ -188,6 +188,7 @@ def test_session_openers_are_trained_on_only_where_they_can_be_targets(within_se
     trained = rows(CandidateView(SMALL, 64).loader(part, torch.Generator().manual_seed(0)))
     expected = part.targets[part.events.depth[part.targets] > 0] if within_session else part.targets
     assert torch.equal(trained.sort().values, expected)
+    assert torch.equal(CandidateView(SMALL, 64).training_targets(part), expected)  # what the board counts
 
 
 def test_pretrained_weights_know_their_data_by_name_and_by_content(tmp_path, monkeypatch):

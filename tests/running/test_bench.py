@@ -174,3 +174,11 @@ def test_models_lists_names_and_shows_a_card(capsys):
     assert "0.5 to 32.0 (log)" in capsys.readouterr().out
     assert main(["models"]) == 0
     assert "Most frequently used" in capsys.readouterr().out
+
+
+def test_mixed_precision_is_a_run_of_its_own_and_the_board_says_so(bench, stamps):
+    plain = bench("--models", f"mfu,{MINE}")
+    mixed = bench("--models", f"mfu,{MINE}", "--mixed-precision")
+    assert sorted(name.split("-")[0] for name in stamps()) == ["runs/MyModel", "runs/MyModel", "runs/mfu"]
+    assert "Trained with mixed precision." in Path("out/leaderboard.md").read_text()
+    assert mixed[MINE]["mrr@5"] == pytest.approx(plain[MINE]["mrr@5"], abs=5)

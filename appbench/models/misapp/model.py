@@ -104,7 +104,7 @@ class MISApp(NextAppModule):
         return self.fusions[0](session, self.places(place)) if self.places else session
 
     def time_and_place(self, hour: Tensor, place: Tensor) -> Tensor:
-        assert self.hours and self.places
+        assert self.hours is not None and self.places is not None
         hours, places = self.hours.weight, self.places.table.weight
         if self.fuses_pairs_once and self.training and len(hours) * len(places) < len(hour):
             pairs = self.fusions[0](hours.repeat_interleave(len(places), 0), places.repeat(len(hours), 1))
