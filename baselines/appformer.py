@@ -26,8 +26,8 @@ class Appformer(NextAppModule):
     shuffles positions. The learning rate is constant, since halving it every two epochs stops training on a small log.
     Calendar vectors start at zero, so that a month which training never met adds nothing.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`: its head learns each app apart, so it cannot
-    go back to one that training seldom saw.
+    On GESIS (`paper`) it trails `switchback`: its head learns each app apart, so it cannot go back to one that training
+    seldom saw.
     """
 
     class Config(WindowConfig):
@@ -49,7 +49,7 @@ class Appformer(NextAppModule):
     config: Config
     reads_user = True
     reads_place = True
-    cost = 6.0
+    cost = 3.0
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)
@@ -81,7 +81,8 @@ class Appformer(NextAppModule):
         personal = self.personal(torch.cat([apps, user], 2))  # [B, T, width]
         if self.schema.has_poi:
             poi = self.poi(self.centres[batch.place])
-            personal, apps = self.fuse(personal, poi, real), self.fuse(apps, poi, real)
+            both = torch.cat([personal, apps]), poi.repeat(2, 1, 1), real.repeat(2, 1, 1)
+            personal, apps = self.fuse(*both).unflatten(0, (2, -1))
         time = torch.cat([table(ids) for table, ids in zip(self.calendar, calendar(batch), strict=True)], 2)
 
         memory = self.dropout(self.to_encoder(self.fuse(personal, self.time(time), real)) + self.positions[:-1])

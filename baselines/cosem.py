@@ -25,7 +25,7 @@ class CoSEM(NextAppModule):
     config: Config
     reads_place = True
     adaptation = True
-    cost = 0.05
+    cost = 0.15
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

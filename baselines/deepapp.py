@@ -14,8 +14,8 @@ class DeepApp(NextAppModule):
     cannot know it. The user is only ever a label. Equal ids in a batch may share their dropout mask, and the learning
     rate is constant and higher than the source's 1e-4.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`: it leads on common apps, but its head learns
-    each app apart, so it cannot go back to one that training seldom saw.
+    On GESIS (`paper`) it trails `switchback`: it leads on common apps, but its head learns each app apart, so it cannot
+    go back to one that training seldom saw.
     """
 
     class Config(WindowConfig):
@@ -30,7 +30,7 @@ class DeepApp(NextAppModule):
     config: Config
     reads_place = True
     adaptation = True
-    cost = 2.5
+    cost = 3.0
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -12,7 +12,7 @@ class DeepPattern(DeepApp):
     After Suleiman et al., "DeepPatterns" (2021), which predicts from spatio-temporal and contextual features. Its
     architecture could not be confirmed: the network, its sizes and its auxiliary tasks are those of `deepapp`.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`, for the reason that `deepapp` does.
+    On GESIS (`paper`) it trails `switchback`, for the reason that `deepapp` does.
     """
 
     cost = 3.0

@@ -12,7 +12,7 @@ class DLinear(SeriesModel):
     that all five time-series models share. It is not the app ids taken as numbers, so expect far higher scores than
     the MISApp paper reports. `individual` is the paper's variant with separate weights for each channel.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    On GESIS (`paper`) it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
     each app's embedding, while the rule needs only to see an app used.
     """
 
@@ -21,7 +21,7 @@ class DLinear(SeriesModel):
         individual: bool = choice(False, [False, True])
 
     config: Config
-    cost = 0.06
+    cost = 0.2
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

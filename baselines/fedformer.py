@@ -13,7 +13,7 @@ class FEDformer(SeriesModel):
     keeps the lowest modes, where the original draws some at random; on windows of up to 65 both keep the same ones.
     The public code reshapes the Fourier block's output in a way that mixes time with channels; this restores the axes.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    On GESIS (`paper`) it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
     each app's embedding, while the rule needs only to see an app used.
     """
 
@@ -29,7 +29,7 @@ class FEDformer(SeriesModel):
             check_heads(self.width, self.heads)
 
     config: Config
-    cost = 0.55
+    cost = 0.9
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

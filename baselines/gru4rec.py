@@ -11,7 +11,7 @@ class GRU4Rec(NextAppModule):
     app embeddings, and cross-entropy over the whole catalogue in place of the paper's sampled ranking losses.
     Unlike RecBole's, its initial weights do not shrink as the catalogue grows.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    On GESIS (`paper`) it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
     each app's embedding, while the rule needs only to see an app used.
     """
 
@@ -21,7 +21,7 @@ class GRU4Rec(NextAppModule):
         dropout: float = choice(0.3, [0.0, 0.1, 0.3, 0.5])
 
     config: Config
-    cost = 0.45
+    cost = 1.3
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

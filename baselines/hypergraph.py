@@ -31,8 +31,8 @@ class Hypergraph(NextAppModule):
     Place vectors are learned, from the id and the points of interest, where the source has them precomputed. The
     learning rate is three times the source's, which steps after every sample.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`, mostly on rare apps. It can learn to go back,
-    but with so few targets it overfits first.
+    On GESIS (`paper`) it trails `switchback`, mostly on rare apps. It can learn to go back, but with so few targets it
+    overfits first.
     """
 
     class Config(WindowConfig):
@@ -52,7 +52,6 @@ class Hypergraph(NextAppModule):
     config: Config
     reads_place = True
     adaptation = True
-    cost = 2.0
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

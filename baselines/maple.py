@@ -28,8 +28,8 @@ class MAPLE(NextAppModule):
     over those tokens, in place of beam search. The stages last 1 and 3 epochs, not 3 and 3. Where the data has no
     categories, model-labelled groups stand in: apps clustered by the hours and apps after which training opens them.
 
-    On GESIS it trails `switchback`, most of all on apps that are rarely training targets (MRR@5 6.7 against 31.7): an
-    added token starts from nothing, so T5's knowledge of language is no help with those.
+    On GESIS (`paper`) it trails `switchback`, most of all on apps that are rarely training targets (MRR@5 6.7 against
+    31.7): an added token starts from nothing, so T5's knowledge of language is no help with those.
     """
 
     class Config(WindowConfig):

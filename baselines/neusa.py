@@ -17,8 +17,8 @@ class NeuSA(NextAppModule):
     user's training targets in the latest event's part of the day, and a training step leaves out those that it
     predicts. A user who was not in training has none.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`: its head learns each app apart, so it cannot
-    go back to one that training seldom saw, and it overfits before it has learned that for the common ones.
+    On GESIS (`paper`) it trails `switchback`: its head learns each app apart, so it cannot go back to one that training
+    seldom saw, and it overfits before it has learned that for the common ones.
     """
 
     class Config(WindowConfig):
@@ -33,7 +33,7 @@ class NeuSA(NextAppModule):
     config: Config
     reads_user = True
     adaptation = True
-    cost = 0.35
+    cost = 0.65
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

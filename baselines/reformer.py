@@ -16,7 +16,7 @@ class Reformer(Transformer):
     the same function as sorting and gathering, and quicker on short windows. Reversible layers, which are there to
     save memory, are left out.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    On GESIS (`paper`) it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
     each app's embedding, while the rule needs only to see an app used.
     """
 
@@ -25,7 +25,7 @@ class Reformer(Transformer):
         bucket_size: int = 4
 
     config: Config
-    cost = 0.6
+    cost = 0.9
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

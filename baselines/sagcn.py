@@ -19,8 +19,8 @@ class SAGCN(NextAppModule):
     made from a decaying profile of the window and the latest event's three nodes. A node keeps its heaviest edges to
     each other kind. The graph counts training targets, and a training step leaves out those that it predicts.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`: it leads on common apps, but a rare app's node
-    has too few edges and updates to rank high, even just after its use.
+    On GESIS (`paper`) it trails `switchback`: it leads on common apps, but a rare app's node has too few edges and
+    updates to rank high, even just after its use.
     """
 
     class Config(WindowConfig):
@@ -34,7 +34,7 @@ class SAGCN(NextAppModule):
     config: Config
     reads_place = True
     adaptation = True
-    cost = 0.1
+    cost = 0.25
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

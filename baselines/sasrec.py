@@ -16,7 +16,7 @@ class SASRec(NextAppModule):
     RecBole, positions count back from the latest event. Dropout is the paper's 0.2 for dense data, as a phone's log is;
     with RecBole's 0.5, its rate for sparse data, the model trailed `switchback` on UbiqLog.
 
-    On a small log it trails `switchback`, most of all on apps that are rarely training targets: it must learn each
+    On GESIS (`paper`) it trails `switchback`, most of all on apps that are rarely training targets: it must learn each
     app's embedding, while the rule needs only to see an app used.
     """
 
@@ -32,7 +32,7 @@ class SASRec(NextAppModule):
             check_heads(self.width, self.heads)
 
     config: Config
-    cost = 0.55
+    cost = 1.3
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -12,7 +12,7 @@ class SRGNN(NextAppModule):
     Wu et al., 2019, at the sizes of RecBole 1.2.1. Nodes are the window's distinct apps. Each position carries a copy
     of its node, so a batch of graphs is one dense tensor. Biases that would only be added to another bias are left out.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    On GESIS (`paper`) it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
     each app's embedding, while the rule needs only to see an app used.
     """
 
@@ -21,7 +21,7 @@ class SRGNN(NextAppModule):
         steps: int = choice(1, [1, 2])
 
     config: Config
-    cost = 0.45
+    cost = 0.7
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

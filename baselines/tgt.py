@@ -14,9 +14,8 @@ class TGT(NextAppModule):
     has no table of apps and no positions. The hour is the latest event's, as in the later code, not the target's. The
     vector for unknown users is trained too.
 
-    On a small log with many apps, such as GESIS, it trails `switchback`: its head learns each app apart, so it cannot
-    go back to one that training seldom saw. It is also slow to tell apps apart, since an id and an age share each
-    phase.
+    On GESIS (`paper`) it trails `switchback`: its head learns each app apart, so it cannot go back to one that training
+    seldom saw. It is also slow to tell apps apart, since an id and an age share each phase.
     """
 
     class Config(WindowConfig):
@@ -32,7 +31,7 @@ class TGT(NextAppModule):
 
     config: Config
     reads_user = True
-    cost = 6.0
+    cost = 8.0
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

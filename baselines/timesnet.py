@@ -13,7 +13,7 @@ class TimesNet(SeriesModel):
     picks its own periods. The original picks them for a whole batch, which makes a score depend on its batch mates.
     The convolutions are evaluated as one matrix for each period, which is exact.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    On GESIS (`paper`) it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
     each app's embedding, while the rule needs only to see an app used.
     """
 
@@ -30,7 +30,7 @@ class TimesNet(SeriesModel):
                 raise UserError("TimesNet finds no period in a single event. Set window to 2 or more.")
 
     config: Config
-    cost = 3.5
+    cost = 2.0
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -12,7 +12,7 @@ class Transformer(SeriesModel):
     The sizes are those of the public baselines of Atten-Transformer (arXiv 2502.16957). That code keeps only the last
     app; this reads the whole window, through the input and read-out that all five time-series models share.
 
-    On a small log it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
+    On GESIS (`paper`) it trails `switchback`, and the gap lies in apps that are rarely training targets: it must learn
     each app's embedding, while the rule needs only to see an app used.
     """
 
@@ -26,7 +26,7 @@ class Transformer(SeriesModel):
             check_heads(self.width, self.heads)
 
     config: Config
-    cost = 0.45
+    cost = 0.6
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)

@@ -1,5 +1,7 @@
 """Post-norm Transformer layers for short sequences. Each can compute its last position alone."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -25,24 +27,32 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
         """`x` [B, Q, d] attends to `memory` [B, K, d], where `mask` [B or 1, Q or 1, K] is true."""
+        if self.training and x.shape[1] > 1 and max(x.shape[1], memory.shape[1]) <= TINY and is_plain_cpu(x):
+            return self._attend_tiny(x, memory, mask)
         query = self.query(x).unflatten(-1, (self.heads, -1))  # [B, Q, heads, e]
         if x.shape[1] == 1:
             return self.out(self._attend_once(query[:, 0], memory, mask).flatten(1)[:, None])
-        projections = zip(self.key_value.weight.chunk(2), self.key_value.bias.chunk(2), strict=True)
-        key, value = (F.linear(memory, *each).unflatten(-1, (self.heads, -1)) for each in projections)
-        if self.training and max(x.shape[1], memory.shape[1]) <= TINY and is_plain_cpu(x):
-            return self.out(self._attend_tiny(query, key, value, mask).view(x.shape))
+        key, value = (F.linear(memory, *each).unflatten(-1, (self.heads, -1)) for each in self._key_and_value())
         query, key, value = (part.transpose(1, 2) for part in (query, key, value))
         return self.out((self._weights(query @ key.contiguous().mT, mask) @ value).transpose(1, 2).flatten(2))
 
-    def _attend_tiny(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-        """[B, Q * heads, e]. One product of all heads with all heads, mostly wasted, beats one for each head."""
-        products = (query.flatten(1, 2) @ key.flatten(1, 2).mT).view(*query.shape[:3], *key.shape[1:3])
-        logits = products.diagonal(0, 2, 4).permute(2, 0, 1, 3).contiguous() * self.scale  # [K, B, Q, heads]
+    def _key_and_value(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return zip(self.key_value.weight.chunk(2), self.key_value.bias.chunk(2), strict=True)
+
+    def _attend_tiny(self, x: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
+        """The same by broadcasting, with the batch as the last axis, so that every loop runs along it."""
+
+        def project(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+            return torch.addmm(bias[:, None], weight, rows.T).view(self.heads, len(weight) // self.heads, -1, len(x))
+
+        asking, asked = x.transpose(0, 1).flatten(0, 1), memory.transpose(0, 1).flatten(0, 1)
+        query = project(asking, self.query.weight, self.query.bias)[:, :, None]  # [heads, e, 1, Q, B]
+        key, value = (project(asked, *each)[:, :, :, None] for each in self._key_and_value())  # [heads, e, K, 1, B]
+        logits = (query * key).sum(1, keepdim=True) * self.scale  # [heads, 1, K, Q, B]
         if mask is not None:
-            logits = logits + torch.where(mask, 0.0, -1e9).permute(2, 0, 1)[..., None]
-        weights = self.dropout(logits.softmax(0)).permute(1, 2, 0, 3).diag_embed(0, 2, 4)  # as `products`
-        return weights.flatten(3).flatten(1, 2) @ value.flatten(1, 2)
+            logits = logits + torch.where(mask, 0.0, -1e9).permute(2, 1, 0).contiguous()
+        mixed = (self.dropout(logits.softmax(2)) * value).sum(2)  # [heads, e, Q, B]
+        return self.out(mixed.view(x.shape[2], -1).T).unflatten(0, (-1, len(x))).transpose(0, 1)
 
     def _attend_once(self, query: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
         """[B, heads, e] -> [B, heads, e]. It projects the one query and its result, not every key and value."""

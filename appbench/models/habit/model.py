@@ -51,7 +51,7 @@ class Habit(NextAppModule):
     reads_place: ClassVar[bool] = True
     vocabulary_free = True
     trains_on_all = True
-    cost = 0.3
+    cost = 0.45
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)
