@@ -135,7 +135,7 @@ def inputs(leaderboard: Leaderboard) -> Table:
         _figures(rows, "seeds", "Seeds", _amount),
         _figures(rows, "trials", "Trials", _amount),
     ]
-    return Table("Inputs", "What each model reads, and the budget that it had.", [_names(rows), *columns])
+    return Table("Inputs", "What each model reads where the data has it, and its budget.", [_names(rows), *columns])
 
 
 def breakdowns(leaderboard: Leaderboard, metric: str = GOAL) -> Table:
