@@ -2,9 +2,13 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+import numpy as np
+
+from appbench.analysis.rules import RULES, rule_ranks
 from appbench.cli.options import add_data_options, log_options, protocol
+from appbench.results.published import published
 from appbench.running.request import check_folds
-from datamodules.event_log import EventLog
+from datamodules.event_log import EventLog, Ints
 from datamodules.preparation import open_dataset, prepare
 from datamodules.splits import require_targets, split_log
 from datamodules.summary import summarise
@@ -27,26 +31,19 @@ def run(options: Namespace) -> None:
     folds = [split_log(log, options.split, fold, options.split_seed) for fold in range(options.folds)]
     summary = summarise(log, options.split, folds)
     if log.name in PUBLISHED_COUNTS and summary["test"]:
-        summary["published"] = _beside_published(log, summary, options)
+        summary["published"] = _beside_published(log, summary, np.sort(np.concatenate([f.test for f in folds])))
     print(json.dumps(summary, indent=2) if options.json else _describe(summary))
     if not options.json:
         for part in ("train", "val", "test"):
             require_targets(log, options.split, part, getattr(folds[0], part))
 
 
-def _beside_published(log: EventLog, summary: dict[str, Any], options: Namespace) -> list[dict[str, Any]]:
-    from appbench.modeling.registry import find_model
-    from appbench.results.published import published
-    from appbench.running.scoring import rank_targets
-    from datamodules.module import NextAppDataModule
-
+def _beside_published(log: EventLog, summary: dict[str, Any], targets: Ints) -> list[dict[str, Any]]:
     ours = {"records": log.steps[0][1], "users": summary["users"], "apps": summary["apps"]}
     rows = [{"figure": name, "ours": ours[name], "published": n} for name, n in PUBLISHED_COUNTS[log.name].items()]
-    data = NextAppDataModule(log, split=options.split, split_seed=options.split_seed)
-    for name, theirs in published(log.name, options.split).items():
-        if name in ("mfu", "mru"):
-            rule = find_model(name)
-            scores = rank_targets(rule(data.schema, rule.Config()), data.part("test")).means()
+    for name, theirs in published(log.name, summary["split"]).items():
+        if name in RULES:
+            scores = rule_ranks(name, log, targets).means()
             rows += [{"figure": f"{name} {m.upper()}", "ours": scores[m], "published": theirs[m]} for m in scores]
     return rows
 
