@@ -19,6 +19,8 @@ from appbench.running.training import Stopping
 from appbench.running.worker import Worker
 from datamodules.storage import digest
 
+Trained = tuple[RunRecord, bytes]
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -59,6 +61,8 @@ class Row:
         )
         """The first run's. Tuning puts its best settings here."""
         self.n_trials = arena.budget.trials if contender.space else 0
+        self.leader: Trained | None = None
+        """The best whole trial trained by this command. If it wins, it is the first run, which need not train again."""
 
     @property
     def cost(self) -> float:
@@ -114,6 +118,9 @@ class Row:
         )
         best = max((t.record for t in trials if not t.record.pruned), key=lambda record: record.validation[GOAL])
         self.spec = replace(self.spec, config=best.config)
+        if self.leader and self.leader[0].key == best.key and not self.run(self.spec).exists:
+            self._keep_run(self.spec, (replace(best, key=self.spec.key), self.leader[1]))
+        self.leader = None
         return trials
 
     def _title(self, spec: RunSpec) -> str:
@@ -129,14 +136,17 @@ class Row:
         path = run.outcomes_path(fold.targets)
         return Job(f"{self._title(spec)}, scoring", "score", arguments, lambda outcomes: outcomes.save(path))
 
-    def _keep_run(self, spec: RunSpec, result: tuple[RunRecord, bytes]) -> None:
+    def _keep_run(self, spec: RunSpec, result: Trained) -> None:
         data = self.arena.worker.data(spec.data)
         users = [name if trained else None for name, trained in zip(data.log.users, data.trained_users, strict=True)]
         self.run(spec).create(*result, Vocabulary(data.log.apps, users, data.log.places))
         (self.arena.checkpoints / spec.key).unlink(missing_ok=True)
 
-    def _keep_trial(self, spec: RunSpec, result: tuple[RunRecord, bytes]) -> None:
-        self.run(spec, "trials").create(result[0])
+    def _keep_trial(self, spec: RunSpec, result: Trained) -> None:
+        record = result[0]
+        self.run(spec, "trials").create(record)
+        if not record.pruned and (not self.leader or record.validation[GOAL] > self.leader[0].validation[GOAL]):
+            self.leader = result
         (self.arena.checkpoints / spec.key).unlink(missing_ok=True)
 
 

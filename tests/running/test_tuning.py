@@ -6,6 +6,8 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from appbench.results.board import Board
+from appbench.results.run import Run
+from appbench.running.worker import Worker
 
 MINE = "my_model.py:MyModel"
 
@@ -32,6 +34,18 @@ def test_tuning_starts_from_the_defaults_prunes_and_keeps_the_best(bench, projec
 
     (again,) = bench("--models", MINE, "--settings", "out/tuned.toml", "--epochs", "7", out="again").values()
     assert again["mrr@5"] == row["mrr@5"]
+
+
+def test_the_winning_trial_is_not_trained_again_and_a_lost_run_is(bench, project, monkeypatch):
+    seeds, train = [], Worker.train
+    monkeypatch.setattr(Worker, "train", lambda worker, spec: seeds.append(spec.seed) or train(worker, spec))
+    options = "--models", MINE, "--trials", "3", "--seeds", "2", "--epochs", "2"
+    first = bench(*options)[MINE]
+    assert seeds == [0, 0, 0, 1]
+    assert all(path.name.endswith(Run(path).record.key) for path in project.glob("out/runs/*"))
+    shutil.rmtree("out/runs")
+    assert bench(*options)[MINE]["mrr@5"] == first["mrr@5"]
+    assert seeds[4:] == [0, 1]
 
 
 def test_a_longer_study_goes_on_from_a_shorter_one_as_if_never_stopped(bench, project, stamps):
