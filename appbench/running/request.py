@@ -1,6 +1,6 @@
 """What a user asks of `bench`. It imports nothing heavy, so that a mistake is reported at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -71,6 +71,11 @@ class Request:
             raise UserError("--test-on scores one set of targets, so there are no folds to pool. Drop --folds.")
         if self.cluster and self.jobs > 1:
             raise UserError("A cluster runs as many jobs as it has workers. Drop --jobs.")
+        if not (isinstance(self.models, Collection) and all(isinstance(name, str) for name in self.models)):
+            raise UserError(
+                'Give each model as a name or as "file.py:Class", so that its runs can be loaded again. '
+                "In a notebook, %%writefile saves a cell as a file."
+            )
         if not self.model_names:
             raise UserError("--models is empty. `appbench models` lists the names.")
 

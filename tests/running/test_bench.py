@@ -8,6 +8,7 @@ import pytest
 import appbench
 from appbench.cli import main
 from appbench.results.board import Board
+from baselines.mfu import MFU
 
 MINE = "my_model.py:MyModel"
 FIGURES = "acc@1 acc@3 acc@5 mrr@3 mrr@5 n_train n_test params train_s latency_p50_ms latency_p95_ms peak_memory_mb"
@@ -147,6 +148,12 @@ def test_the_python_api_returns_the_table(project):
 
     table = appbench.bench(data=pl.read_csv("log.csv"), protocol="launch", models=["markov", "mru"], out="out")
     assert table["model"].to_list() == ["markov", "mru"]
+
+
+@pytest.mark.parametrize("models", [MFU, ["rules", MFU], [Path("my_model.py")]])
+def test_the_python_api_says_how_to_give_a_model(models):
+    with pytest.raises(appbench.UserError, match=r"file\.py:Class"):
+        appbench.bench(models=models)
 
 
 def test_data_as_json_and_no_torch(project):
