@@ -27,10 +27,16 @@ def attention_flops(query: list[int], key: list[int]) -> int:
     return 2 * torch.Size(query).numel() * key[-2]
 
 
+def lstm_flops(x: list[int], from_input: list[int], from_state: list[int], *_: Any, **__: Any) -> int:
+    return 2 * x[0] * x[1] * (torch.Size(from_input).numel() + torch.Size(from_state).numel())
+
+
 aten = torch.ops.aten
 FLOPS: dict[Any, Any] = {
     aten.bmm: lambda *_, **__: 0,
     aten.addmm_: lambda total, left, right, **_: 2 * left[0] * left[1] * right[1],
+    aten.mkldnn_rnn_layer: lstm_flops,
+    aten.mkldnn_rnn_layer_backward: lambda *shapes, **_: 2 * lstm_flops(*shapes),
     aten._scaled_dot_product_flash_attention_for_cpu: lambda query, key, *_, **__: attention_flops(query, key),
     aten._scaled_dot_product_flash_attention_for_cpu_backward: lambda _, q, k, *__, **___: 2 * attention_flops(q, k),
 }
