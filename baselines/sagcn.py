@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -54,6 +54,8 @@ class SAGCN(NextAppModule):
 
         nodes = sum(count + 2 for count in sizes)
         self.edges = TopCounts(nodes * (self.kinds - 1), config.neighbours)  # a row for each node and other kind
+        self.by_end: Tensor = nn.Buffer(torch.empty(0, dtype=torch.long), persistent=False)
+        self.firsts: Tensor = nn.Buffer(torch.empty(0, dtype=torch.long), persistent=False)
         self.frozen: Tensor = nn.Buffer(torch.empty(0), persistent=False)  # the nodes' vectors, while evaluating
         self.register_load_state_dict_post_hook(_refreeze)  # type: ignore[no-untyped-call]
 
@@ -67,6 +69,9 @@ class SAGCN(NextAppModule):
         nodes, others = self.nodes_of(train.events[train.targets]), self.kinds - 1
         row = torch.cat([nodes * others + other for other in range(others)], 1)
         self.edges.fit(train.targets, row, torch.cat([nodes.roll(other + 1, 1) for other in range(others)], 1))
+        edges, nodes_in_all = self.edges.counts.flatten().nonzero()[:, 0], len(self.edges.counts) // others
+        ends, order = self.edges.columns.flatten()[edges].sort(stable=True)
+        self.by_end, self.firsts = edges[order], torch.searchsorted(ends, torch.arange(nodes_in_all).to(ends))
 
     def convolve(self, counts: Tensor) -> Tensor:
         """[nodes, width]"""
@@ -76,10 +81,12 @@ class SAGCN(NextAppModule):
         if self.schema.has_poi:
             tables[2] = tables[2] + self.describe_place(self.poi.shares)
         x = torch.cat(tables)
-        neighbours, weights = self.edges.columns.view(len(x), -1), F.normalize(counts.view(len(x), -1), p=1)
+        neighbours, counts = self.edges.columns.view(len(x), -1), counts.view(len(x), -1)
+        weights = counts / counts.sum(1, keepdim=True).clamp(min=1)
         for depth, convolution in enumerate(self.convolutions):
             x = x.tanh() if depth else x
-            x = convolution(x + F.embedding_bag(neighbours, x, per_sample_weights=weights.type_as(x), mode="sum"))
+            around = _NeighbourSum.apply(x, neighbours, weights.type_as(x), self.by_end, self.firsts)  # type: ignore[no-untyped-call]
+            x = convolution(x + around)
         return x
 
     def rank(self, batch: Windows, x: Tensor) -> Tensor:
@@ -102,6 +109,25 @@ class SAGCN(NextAppModule):
             with torch.inference_mode(False), torch.no_grad():
                 self.frozen = self.convolve(self.edges.counts)
         return super().train(mode)
+
+
+class _NeighbourSum(torch.autograd.Function):
+    """Each node's weighted sum of its neighbours. The gradient is the same sum along the reversed edges.
+
+    Torch would sort every edge again in each step. Here `by_end` lists them in order of the neighbour that they lead
+    to, and `firsts` is where each neighbour's begin.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, neighbours: Tensor, weights: Tensor, by_end: Tensor, firsts: Tensor) -> Tensor:
+        ctx.save_for_backward(weights, by_end, firsts)
+        return F.embedding_bag(neighbours, x.detach(), per_sample_weights=weights, mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, d_sum: Tensor) -> tuple[Tensor | None, ...]:
+        weights, by_end, firsts = ctx.saved_tensors
+        starts, shares = by_end // weights.shape[1], weights.take(by_end).type_as(d_sum)
+        return F.embedding_bag(starts, d_sum, firsts, per_sample_weights=shares, mode="sum"), None, None, None, None
 
 
 def _identity(inputs: int, outputs: int) -> nn.Linear:

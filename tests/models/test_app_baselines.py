@@ -76,6 +76,15 @@ class TestSAGCN(AppContract, LeavesItsBatchOut):
         model.fit(TRAIN)
         assert max(value.numel() for value in model.state_dict().values()) < 1_000_000
 
+    @pytest.mark.parametrize("neighbours", [2, 48])
+    def test_the_convolutions_gradient_matches_finite_differences(self, neighbours):
+        torch.manual_seed(0)
+        model = SAGCN(DATA.schema, self.config(width=2, neighbours=neighbours))
+        model.fit(TRAIN)
+        counts = model.edges.without(TRAIN.targets[:100]).double()
+        tables = [table.weight for table in model.double().own]
+        assert torch.autograd.gradcheck(lambda *_: model.convolve(counts), tables)
+
 
 class TestNeuSA(AppContract, LeavesItsBatchOut):
     model, settings, exact = NeuSA, {"width": 32}, {}
