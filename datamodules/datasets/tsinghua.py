@@ -4,7 +4,6 @@ import re
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from datamodules.archives import locate, unpack_one
@@ -97,8 +96,5 @@ def _first_each_minute(rows: pl.DataFrame) -> pl.DataFrame:
     user, time, app = pl.col("user"), pl.col("time"), pl.col("app")
     if rows.select(((user < user.shift()) | (user == user.shift()) & (time < time.shift())).any()).item():
         rows = rows.sort("user", "time", maintain_order=True)
-    # One integer that is nearly in order already: sorting it beats hashing.
-    key = rows.select((user.cast(pl.Int64) * 2**31 + time // 60) * 2**16 + app).to_series().to_numpy()
-    first = np.zeros(len(key), bool)
-    first[np.unique(key, return_index=True)[1]] = True
-    return rows.filter(first)
+    key = (user.cast(pl.Int64) * 2**31 + time // 60) * 2**16 + app  # one integer hashes faster than three
+    return rows.lazy().filter(key.is_first_distinct()).collect()
