@@ -6,6 +6,8 @@ matrices and long attention would take at the rate of one large product. Small b
 
 import argparse
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -16,7 +18,8 @@ from appbench import UserError, WindowConfig
 from appbench.modeling.config import TrainingConfig
 from appbench.modeling.registry import expand, find_model
 from appbench.running.process import configure_process
-from datamodules import NextAppDataModule, open_dataset
+from datamodules import NextAppDataModule, open_dataset, prepare
+from datamodules.simulator import write_tsinghua
 
 BATCH, REFERENCE = 512, "misapp"
 MAX_TO_REFERENCE, MAX_TO_FLOOR = 3, 2.5
@@ -58,12 +61,15 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=["all"])
     parser.add_argument("--threads", type=int, help="default: torch's")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--large", action="store_true", help="Tsinghua's size, with its many apps and places")
     options = parser.parse_args()
     configure_process(options.threads)
 
     square = torch.randn(1024, 1024)
     rate = 2 * 1024**3 / min(seconds(lambda: square @ square) for _ in range(20))
-    data = NextAppDataModule(open_dataset("demo"))
+    with TemporaryDirectory() as folder:
+        dataset = open_dataset("tsinghua", write_tsinghua(Path(folder))) if options.large else open_dataset("demo")
+        data = NextAppDataModule(prepare(dataset))
     print(f"Simulated data, {data.schema.n_apps} apps; threads: {torch.get_num_threads()}; {rate / 1e9:.0f} GFLOP/s")
     print(f"{'model':14}{'targets/s':>10}{'step ms':>9}{'floor ms':>10}{'/ misapp':>10}{'/ floor':>9}{'of rate':>9}")
     reference, missed = step_of(REFERENCE, data)[0], []
