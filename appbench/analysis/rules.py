@@ -8,7 +8,7 @@ import numpy as np
 from appbench.results.ranks import Ranks
 from datamodules.event_log import EventLog, Ints
 
-RULES: dict[str, Callable[[Ints], Ints]] = {
+SCORERS: dict[str, Callable[[Ints], Ints]] = {
     "mfu": lambda used: used.cumsum(0),
     "mru": lambda used: np.maximum.accumulate(used * np.arange(1, len(used) + 1)[:, None]),
 }
@@ -22,7 +22,7 @@ def rule_ranks(rule: str, log: EventLog, targets: Ints) -> Ranks:
         if low < high:
             at = targets[low:high] - start
             apps, column = np.unique(log.app[start : start + at[-1] + 1], return_inverse=True)
-            scores = RULES[rule](np.eye(len(apps), dtype=np.int32)[column])[at - 1]
+            scores = SCORERS[rule](np.eye(len(apps), dtype=np.int32)[column])[at - 1]
             own = scores[np.arange(len(at)), column[at]]
             greater[low:high] = (scores > own[:, None]).sum(1)
             equal[low:high] = (scores == own[:, None]).sum(1) + (own == 0) * (len(log.apps) - len(apps))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from appbench.analysis.rules import RULES, rule_ranks
+from appbench.analysis.rules import SCORERS, rule_ranks
 from appbench.cli.options import add_data_options, log_options, protocol
 from appbench.results.published import published
 from appbench.running.request import check_folds
@@ -42,7 +42,7 @@ def _beside_published(log: EventLog, summary: dict[str, Any], targets: Ints) -> 
     ours = {"records": log.steps[0][1], "users": summary["users"], "apps": summary["apps"]}
     rows = [{"figure": name, "ours": ours[name], "published": n} for name, n in PUBLISHED_COUNTS[log.name].items()]
     for name, theirs in published(log.name, summary["split"]).items():
-        if name in RULES:
+        if name in SCORERS:
             scores = rule_ranks(name, log, targets).means()
             rows += [{"figure": f"{name} {m.upper()}", "ours": scores[m], "published": theirs[m]} for m in scores]
     return rows

@@ -9,17 +9,15 @@ from appbench.modeling.config import WindowConfig
 from appbench.modeling.source import source_digest
 from appbench.results.board import Entry
 from appbench.results.ranks import GOAL
-from appbench.results.run import Run, RunRecord, Vocabulary
+from appbench.results.run import Run, Vocabulary
 from appbench.running.acceleration import EAGER, Acceleration
 from appbench.running.contenders import Contender
 from appbench.running.request import Budget
 from appbench.running.scheduler import Job
 from appbench.running.spec import DataSpec, RunSpec
 from appbench.running.training import Stopping
-from appbench.running.worker import Worker
+from appbench.running.worker import TrainResult, Worker
 from datamodules.storage import digest
-
-Trained = tuple[RunRecord, bytes]
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Row:
         )
         """The first run's. Tuning puts its best settings here."""
         self.n_trials = arena.budget.trials if contender.space else 0
-        self.leader: Trained | None = None
+        self.leader: TrainResult | None = None
         """The best whole trial trained by this command. If it wins, it is the first run, which need not train again."""
 
     @property
@@ -136,13 +134,13 @@ class Row:
         path = run.outcomes_path(fold.targets)
         return Job(f"{self._title(spec)}, scoring", "score", arguments, lambda outcomes: outcomes.save(path))
 
-    def _keep_run(self, spec: RunSpec, result: Trained) -> None:
+    def _keep_run(self, spec: RunSpec, result: TrainResult) -> None:
         data = self.arena.worker.data(spec.data)
         users = [name if trained else None for name, trained in zip(data.log.users, data.trained_users, strict=True)]
         self.run(spec).create(*result, Vocabulary(data.log.apps, users, data.log.places))
         (self.arena.checkpoints / spec.key).unlink(missing_ok=True)
 
-    def _keep_trial(self, spec: RunSpec, result: Trained) -> None:
+    def _keep_trial(self, spec: RunSpec, result: TrainResult) -> None:
         record = result[0]
         self.run(spec, "trials").create(record)
         if not record.pruned and (not self.leader or record.validation[GOAL] > self.leader[0].validation[GOAL]):

@@ -23,6 +23,9 @@ from datamodules.event_log import EventLog
 from datamodules.module import NextAppDataModule
 from datamodules.views import WindowView
 
+TrainResult = tuple[RunRecord, bytes]
+"""A run's record, and its weights."""
+
 
 class Worker:
     def __init__(self, logs: Mapping[str, EventLog], device: torch.device, checkpoints: Path | None) -> None:
@@ -38,7 +41,7 @@ class Worker:
             self._data[spec] = NextAppDataModule(self.logs[spec.log], self.logs[spec.log].protocol, *options)
         return self._data[spec]
 
-    def train(self, spec: RunSpec) -> tuple[RunRecord, bytes]:
+    def train(self, spec: RunSpec) -> TrainResult:
         model_class, data = self._find(spec), self.data(spec.data)
         device = self._device(model_class)
         checkpoint = self.checkpoints and self.checkpoints / spec.key

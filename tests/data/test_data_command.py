@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from appbench.analysis.rules import RULES
+from appbench.analysis.rules import SCORERS
 from appbench.modeling.registry import find_model
 from appbench.running.scoring import rank_targets
 from datamodules import LSAppDataModule
@@ -26,7 +26,7 @@ def test_the_rules_beside_the_published_figures_score_as_the_models_do_without_t
     summary = json.loads(subprocess.check_output([sys.executable, "-c", WITHOUT_TORCH, "data", "--json", *options]))
     shown = {row["figure"]: row["ours"] for row in summary["published"]}
     parts = [LSAppDataModule(lsapp, protocol=protocol, split=split, fold=fold).part("test") for fold in range(folds)]
-    for name in RULES:
+    for name in SCORERS:
         rule = find_model(name)
         ranks = [rank_targets(rule(part.schema, rule.Config()), part) for part in parts]
         for metric in ranks[0].means():
