@@ -37,7 +37,7 @@ class LogOptions:
     encoding: str | None = _option("encoding of a text file that is not UTF-8, such as cp1252 or utf-16")
     sheet: str | None = _option("the sheet to read in a workbook, or the table in a database")
     no_collector: bool = _flag("read a plain table, even if it looks like a known collector's export")
-    shuffle_ties: bool = _flag("put rows of one time in a random order where theirs is not known, instead of stopping")
+    shuffle_ties: bool = _flag("shuffle rows that share a time and have no known order, instead of stopping")
     skip_bad_rows: bool = _flag("count unreadable rows and go on, instead of stopping")
 
     @property

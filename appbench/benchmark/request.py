@@ -69,7 +69,7 @@ class Request:
     dataset: "DataSource | None" = _option(
         None, DATA, "gesis, lsapp, tsinghua, ubiqlog, demo (the default; simulated) or file.py:Class", "NAME"
     )
-    data: Any = _option(None, DATA, "where the dataset's files are; alone, your own log", "PATH")
+    data: Any = _option(None, DATA, "your own log or, with --dataset, your copy of that dataset's files", "PATH")
     """A path, or a polars or pandas frame."""
     reading: LogOptions | Mapping[str, Any] = field(default_factory=LogOptions)
     """How to read your own log."""
@@ -79,9 +79,14 @@ class Request:
     protocol_changes: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `Protocol` to change in it."""
     context: str | Sequence[str] | None = _option(None, DATA, CONTEXT_HELP, "A,B")
-    split: Literal["standard", "cold", "time"] = _option("standard", DATA, "default: standard", choices=SPLITS)
-    folds: int = _number(1, DATA, "pool the first N folds of the cold split")
-    split_seed: int = _number(0, DATA, "deals users into the cold split's folds", least=None)
+    split: Literal["standard", "cold", "time"] = _option(
+        "standard",
+        DATA,
+        "standard (default): by time within each user; cold: by user; time: by time over all users",
+        choices=SPLITS,
+    )
+    folds: int = _number(1, DATA, "with --split cold, train N times and pool the first N of its ten folds")
+    split_seed: int = _number(0, DATA, "the seed that assigns users to the cold split's folds", least=None)
 
     models: "Model | Sequence[Model | ModelChoice] | Mapping[str, Model]" = _option(
         "default", MODELS, "names, file.py:Class, or the sets rules, default and all; NAME=MODEL names a row", "A,B"
@@ -97,34 +102,41 @@ class Request:
     budget: Literal["quick", "standard", "paper"] = _option(
         "quick",
         MODELS,
-        "quick (default): 1 seed; standard: tuning, 3 seeds; paper: 50 epochs, 5",
+        "quick (default): 1 seed; standard: 12 tuning trials and 3 seeds; paper: 5 seeds, with no early stopping",
         choices=tuple(BUDGETS),
     )
-    seeds: int | None = _number(None, MODELS, "runs of each model")
+    seeds: int | None = _number(None, MODELS, "train each model with N seeds")
     trials: int | None = _number(None, MODELS, "tuning trials for each model", least=0)
-    epochs: int | None = _number(None, MODELS, "the cap on epochs")
+    epochs: int | None = _number(None, MODELS, "the most epochs that a run may train for (default: 50)")
     train_on: Literal["targets", "all"] = _option(
-        "targets", MODELS, "all: every event of the training part", choices=("targets", "all")
+        "targets",
+        MODELS,
+        "train on the protocol's targets (default), or on all events of the training part",
+        choices=("targets", "all"),
     )
     test_on: "DataSource | Path | None" = _option(
-        None, MODELS, "score other data: NAME, NAME:PATH or a log (vocabulary-free models)", "OTHER"
+        None, MODELS, "score vocabulary-free models on other data: a dataset's NAME, NAME:PATH or a log", "OTHER"
     )
     eval: Literal["test", "val"] = _option(
-        "test", MODELS, "val leaves the test part untouched", choices=("test", "val")
+        "test", MODELS, "the part to score (default: test); val leaves the test part untouched", choices=("test", "val")
     )
     callbacks: "Sequence[Callback | Callable[[str], Callback]]" = ()
     """For each training's Trainer, beside ours. A function is called with the run's name, to make one for each run."""
     loggers: "Sequence[Logger | Callable[[str], Logger]]" = ()
-    """Likewise."""
+    """Lightning loggers, given in the same way as `callbacks`."""
 
     device: str = _option("auto", RUNNING, "auto (default), cpu, cuda or cuda:N")
     mixed_precision: bool = _option(False, RUNNING, "train window models in bfloat16; meant for a GPU", kind=bool)
     compile: bool = _option(False, RUNNING, "train window models through torch.compile; meant for a GPU", kind=bool)
-    jobs: int = _number(1, RUNNING, "runs at once, each with its share of the cores or GPUs")
+    jobs: int = _number(1, RUNNING, "train N runs at once, which share the cores or GPUs")
     threads: int | None = _number(None, RUNNING, "threads for each run")
-    cluster: str | None = _option(None, RUNNING, "a Dask scheduler", "ADDRESS")
-    out: str | Path | None = _option(None, RUNNING, "default: results/DATASET-PROTOCOL-SPLIT", "DIR", kind=Path)
-    title: str | None = _option(None, RUNNING, "what the board calls the data; default: its name or file", "TEXT")
+    cluster: str | None = _option(None, RUNNING, "send the runs to this Dask scheduler", "ADDRESS")
+    out: str | Path | None = _option(
+        None, RUNNING, "the results folder (default: results/DATASET-PROTOCOL-SPLIT)", "DIR", kind=Path
+    )
+    title: str | None = _option(
+        None, RUNNING, "the data's name on the leaderboard (default: that of the dataset or file)", "TEXT"
+    )
     wandb_project: str | None = _option(None, RUNNING, "default: WANDB_PROJECT, or appbench", "NAME")
     wandb_entity: str | None = _option(None, RUNNING, "default: WANDB_ENTITY, or your account's", "NAME")
 

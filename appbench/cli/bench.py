@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = add_request_options(parser, MODELS).add_argument
-    add("--set", action="append", default=[], metavar="[MODEL.]KEY=VALUE", help="a setting, or a range to tune over")
-    add("--settings", type=Path, metavar="FILE", help="the same from a TOML file, such as an earlier tuned.toml")
+    add(
+        "--set", action="append", default=[], metavar="[MODEL.]KEY=VALUE", help="fix a setting, or give a range to tune"
+    )
+    add("--settings", type=Path, metavar="FILE", help="read settings from TOML, such as an earlier tuned.toml")
     add_request_options(parser, RUNNING)
     add_data_options(parser)
 

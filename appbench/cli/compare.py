@@ -11,7 +11,7 @@ from appbench.api import open_leaderboard
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the --out folder of `appbench bench`, or a snapshot")
     parser.add_argument("a", metavar="A", help="a row of the board")
-    parser.add_argument("b", metavar="B", help="another; gaps are A less B")
+    parser.add_argument("b", metavar="B", help="another row; each gap is A minus B")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--board", metavar="ID", help="which of the folder's boards (default: the latest)")
 

@@ -11,8 +11,8 @@ from datamodules.preparation import open_dataset
 def add_arguments(parser: ArgumentParser) -> None:
     add_run_options(parser)
     parser.add_argument("--data", metavar="PATH", help="each user's recent records")
-    parser.add_argument("--dataset", metavar="NAME", help="instead, or with --data: a dataset in its own format")
-    parser.add_argument("--at", metavar="TIME", help="when the user looks, as 2026-05-04T08:30 or Unix seconds")
+    parser.add_argument("--dataset", metavar="NAME", help="read a named dataset, from --data if that is given")
+    parser.add_argument("--at", metavar="TIME", help="the time of the query, as 2026-05-04T08:30 or Unix seconds")
     parser.add_argument("--top", type=int, default=5, metavar="K", help="apps for each user (default: 5)")
     parser.add_argument("--json", action="store_true", help="print one JSON object, by user")
     add_log_options(parser)
