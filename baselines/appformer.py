@@ -26,9 +26,9 @@ class Appformer(NextAppModule):
     of interest, their fusion steps are skipped. Attention keeps its axes in order, where the source's "mix" option
     shuffles positions. The learning rate is constant, since halving it every two epochs stops training on a small log.
 
-    Calendar vectors start at zero, so that one which training never met adds nothing. The source's data is one week. On
-    a log of months, its month and day tables may tie what is learned to dates that never come back: `dates` = false
-    leaves those two out.
+    Calendar embeddings start at zero, so a date that does not occur in training adds nothing. The source's data is one
+    week. On a log of months, its month and day tables may tie what is learned to dates that never come back: `dates` =
+    false leaves those two out.
 
     It reads the user, and each event's app, month, day, weekday, hour, minute and cluster of points of interest.
     """

@@ -13,10 +13,10 @@ class AppUsage2Vec(NextAppModule):
     """Attention over the latest apps, multiplied with a vector for the user.
 
     Zhao et al., "AppUsage2Vec" (ICDE 2019), at the sizes of its public versions. The hour and weekday have separate
-    slots. They are the query's, so only under `suggest` the target's, as in the source. Ages run to the query, not to
-    the latest app, and are log minutes, since a window can span days. The vector for unknown users is trained too.
-    Every target weighs the same in the loss. The source gives a tenth to those that are already in the top 5
-    (`found_weight` = 0.1), which gives up the order that ACC@1 and MRR score. The weight decay is ours.
+    slots. They come from the query, so they are the target's, as in the paper, only under `suggest`. Ages run to the
+    query, not to the latest app, and are log minutes, since a window can span days. The vector for unknown users is
+    trained too. Every target weighs the same in the loss. The source gives a weight of 0.1 to targets that are already
+    in the top 5 (`found_weight` = 0.1), which neglects the order that ACC@1 and MRR measure. The weight decay is ours.
 
     It reads the window's apps and their ages, the query's hour and weekday, and the user.
     """

@@ -26,10 +26,10 @@ class DeepApp(SequenceModule):
     """A GRU over a day's apps, times and places, which also learns to name the next place and the user.
 
     Xia et al., "DeepApp" (ACM TIST 2020), after its public code: one sequence for each user and day, dropout on the
-    inputs alone, and an orthogonal start. That predicts the set of apps in the next half hour. Here a step is one
-    event and the app head is a softmax. The next step's half hour, which the source is told, is that of the query, so
-    it is news only under `suggest`. The user is only ever a label. The learning rate is constant and higher than the
-    source's 1e-4, and a batch holds several days.
+    inputs alone, and orthogonal initialisation. That code predicts the set of apps in the next half hour. Here a step
+    is one event and the app head is a softmax. The source is told the next step's half hour. Here that comes from the
+    query, so it adds information only under `suggest`. The user's id is a training label, never an input. The learning
+    rate is constant and higher than the source's 1e-4, and a batch holds several days.
     """
 
     class Config(SequenceConfig):

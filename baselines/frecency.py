@@ -9,14 +9,14 @@ from baselines.markov import Markov, as_scores, followers, renumber
 
 
 class Frecency(Markov):
-    """`markov`, mixed with each app's share of the user's latest events, which fade by half every few events.
+    """The `markov` rule, mixed with each app's recent share of use, in which older events count exponentially less.
 
     A rule of ours. Browsers rank pages by such a blend of frequency and recency, and gave it its name. The current app
     keeps the chain's probability, since only the chain knows whether an app can follow itself in this data.
 
-    Under `suggest` it also reads how long the query comes after the latest record. An app's chance is multiplied by how
-    much more often than usual such a wait has led the user to that app, and to a move of that kind: the same app, the
-    one before, or another.
+    Under `suggest` it also reads how long the query comes after the latest record. An app's probability is then scaled
+    by two ratios from the user's past: how much more often than usual such a wait led to that app, and to that kind of
+    move (the same app, the one before, or another).
     """
 
     class Config(Markov.Config):

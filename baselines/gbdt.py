@@ -35,12 +35,14 @@ UNLIKELY = 1e-5  # the chance of an app that is no candidate
 class GBDT(StatefulModule[Events | None]):
     """Gradient-boosted trees on counts from the user's own past: what an engineer would try first.
 
-    A baseline of ours, on LightGBM (Ke et al., 2017). The trees say of each candidate app whether it comes next. They
-    see its count and its recent shares, the events and seconds since its last use, and how often it has followed the
-    latest one and two apps and this depth of a session, and come at the query's part of the day, kind of day, place,
-    context and wait. They also see the latest event's dwell, pause and depth, the query's hour and wait, and the time
-    since each kind of signal and since the app's own notification. No app or user is named to them, so they carry over
-    to any log.
+    A baseline of ours, on LightGBM (Ke et al., 2017). The trees predict, for each candidate app, whether it comes next.
+    No feature is the id of an app or user, so they carry over to any log.
+
+    A candidate's features are its count, its recent shares of use, and the events and seconds since its last use.
+    Others say how often it followed the latest one and two apps, came at this position in a session, and came at the
+    query's part of the day, kind of day, place, context and wait. The trees also see the latest event's duration, the
+    pause before it and its position in the session; the query's hour and wait; and the time since each kind of signal
+    and since the app's own notification.
     """
 
     class Config(appbench.Config):

@@ -13,13 +13,13 @@ HALF_LIVES = 2, 8, 32, 512  # in events
 class HSTU(SequenceModule):
     """Gated attention without a softmax, biased by the time between events, plus the user's own counts.
 
-    The paper's: Zhai et al., "Actions Speak Louder than Words" (ICML 2024), in the form of its public code for
+    From the paper: Zhai et al., "Actions Speak Louder than Words" (ICML 2024), in the form of its public code for
     MovieLens. A layer's attention is SiLU(query . key + bias), with a learned bias for each distance and for each
     logarithmic bucket of time. Scores are cosines to the app embeddings, at a temperature of 0.05.
 
-    Ours, and not in the paper: each app's score also gets its counts in the sequence, at four rates of decay, weighted
-    by the network's state. Under `suggest`, the wait until the query also moves those weights, and the scores of the
-    latest two apps. `counts=false` leaves the paper's model.
+    Our addition, which is not in the paper: each app's score also gets its counts in the sequence, at four rates of
+    decay, weighted by the network's state. Under `suggest`, the wait until the query also moves those weights, and the
+    scores of the latest two apps. `counts=false` leaves the paper's model.
 
     Other departures: the softmax is over the whole catalogue, not sampled. The source measures time up to the next
     event, and here it runs up to the query, which is that event's minute only under `suggest`.

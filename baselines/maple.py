@@ -21,13 +21,13 @@ FREQUENT = 64  # apps that describe the others, when groups stand in for categor
 class MAPLE(LongWindowModel):
     """T5, fine-tuned first to name the next app's category and then the app.
 
-    Khaokaew et al., "MAPLE" (IMWUT 2024). A prompt has the source's facts without its sentences: the user's app list,
-    the task, the weekday, the hour, the place's main kind of point of interest, and the latest 15 apps. The source's
-    list holds the target even in its test examples. Ours has only apps seen so far: the most used of the last `history`
-    events. Each app, category and kind is one added token, and an app's vector includes its category's. So ranking by
-    likelihood is one decoder step over those tokens, in place of beam search. The stages last 1 and 3 epochs, not 3 and
-    3. Where the data has no categories, model-labelled groups stand in: apps clustered by the hours and apps after
-    which training opens them.
+    Khaokaew et al., "MAPLE" (IMWUT 2024). A prompt holds the same facts as the source's, without the surrounding
+    sentences: the user's app list, the task, the weekday, the hour, the place's main kind of point of interest, and the
+    latest 15 apps. The source's app list includes the target, even in its test examples. Ours has only apps seen so
+    far: the most used of the last `history` events. Each app, category and kind is one added token, and an app's vector
+    includes its category's. So ranking by likelihood is one decoder step over those tokens, in place of beam search.
+    The stages last 1 and 3 epochs, not 3 and 3. Where the data has no categories, model-labelled groups stand in: apps
+    are clustered by the hours at which they are opened in training, and by the apps that they follow.
 
     It reads what the prompt holds and the apps' categories, across sessions under every protocol. The prompt's time and
     place are the query's.

@@ -29,9 +29,9 @@ class NeuSA(NextAppModule):
     """An LSTM over the latest apps, joined with the user, the time of day and what the user opens at that time.
 
     After Aliannejadi et al., "Context-aware Target Apps Selection and Recommendation for Enhancing Personal Mobile
-    Assistants" (ACM TOIS 2021). Its architecture and sizes could not be confirmed. Usage is each app's share of the
-    user's training targets in the query's part of the day, and a training step leaves out those that it predicts. A
-    user who was not in training has none.
+    Assistants" (ACM TOIS 2021). Its architecture and sizes could not be confirmed. The usage feature is each app's
+    share of the user's training targets in the query's part of the day. Each training step leaves its own targets out
+    of those counts. A user who was not in training has no such feature.
 
     It reads the window's apps, the query's part of the day, the user, and their usage in training.
     """

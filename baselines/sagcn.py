@@ -16,12 +16,12 @@ class SAGCN(LongWindowModel):
     """A graph convolution over one graph of apps, times and places, joined where they occur together.
 
     After Yu et al., "Semantic-aware Spatio-temporal App Usage Representation via Graph Convolutional Network" (IMWUT
-    2020), of which only the outline could be confirmed. Nodes start from their own vector, plus an app's category or a
-    place's points of interest. The source trains on meta-paths; here the loss is next-app cross-entropy, and apps are
+    2020), of which only the outline could be confirmed. A node's input is its own embedding, plus an app's category or
+    a place's points of interest. The source trains on meta-paths; here the loss is next-app cross-entropy, and apps are
     matched with the user's long-term profile, a short-term one of the window, and the nodes of the latest app and of
     the query's time and place. The long-term profile is the mean of the user's last `history` apps, which fade with
-    time at a learned rate. A node keeps its heaviest edges to each other kind. The graph counts training targets, and a
-    training step leaves out those that it predicts.
+    time at a learned rate. A node keeps its heaviest edges to each other kind. The graph counts training targets, and
+    each training step leaves its own targets out of those counts.
 
     It reads the apps of the last `history` events, across sessions under every protocol, with their ages and
     categories. It also reads the query's hour, kind of day, place and points of interest.

@@ -15,10 +15,10 @@ class TGT(NextAppModule):
     """A Transformer over Fourier features of each app's id and age, gated by the hour.
 
     Li et al., "Atten-Transformer", later "TGT" (arXiv 2502.16957), at the sizes of its official code for Tsinghua. It
-    has no table of apps and no positions. Ages are whole minutes before the latest event. The source's windows end at
-    any longer pause than 6 minutes, and ours may not, so ages are capped at what it could meet. The hour is the
-    query's: under `suggest` the target's, as in the first code, and otherwise the latest record's, as in the later. The
-    vector for unknown users is trained too.
+    has no app embeddings and no position embeddings. Ages are whole minutes before the latest event. The source's
+    windows never span a pause of more than 6 minutes, but ours can, so ages are capped at the largest that the source
+    could see. The hour comes from the query. Under `suggest` it is the target's, as in the authors' first code.
+    Otherwise it is the latest record's, as in their later code. The vector for unknown users is trained too.
 
     It reads the window's apps and their ages, the query's hour, and the user.
     """

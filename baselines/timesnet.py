@@ -13,8 +13,8 @@ class TimesNet(SeriesModel):
     """Folds the window into a grid for each of its strongest periods, and convolves the grids.
 
     Wu et al., 2023, at the sizes of the public baselines of Atten-Transformer. Each window picks its own periods. The
-    original picks them for a whole batch, which makes a score depend on its batch mates. The convolutions are evaluated
-    as one matrix for each period, which is exact.
+    original picks them for a whole batch, which makes a score depend on the other samples in the batch. The
+    convolutions are evaluated as one matrix for each period, which is exact.
     """
 
     class Config(SeriesConfig):

@@ -24,9 +24,9 @@ SAMPLE = 2048  # fingerprints that are kept of each log
 class PretrainedHabit(Habit):
     """Habit as trained on the GESIS panel and UbiqLog, for use on any other log with no training.
 
-    The same weights serve `launch` and `suggest`. They read neither places nor context, and know no app. Neither log
-    has notifications, so they learned to weigh those from simulated ones. GESIS is from Zerrer (GESIS Methods Hub), and
-    UbiqLog is by Rawassizadeh et al. (UCI dataset 369).
+    The same weights serve `launch` and `suggest`. They read neither places nor context, and have no app embeddings.
+    Neither log has notifications, so they learned to weigh those from simulated ones. GESIS is from Zerrer (GESIS
+    Methods Hub), and UbiqLog is by Rawassizadeh et al. (UCI dataset 369).
     """
 
     Config = configs.Config  # type: ignore[assignment]  # the weights fix every setting

@@ -43,8 +43,8 @@ class MISApp(NextAppModule):
 
     Attention over one token needs no queries or keys, so those weights are left out.
 
-    It reads the window's apps, and the latest event's hour and class of place, or with `query` the query's. It reads no
-    event's age, and no user.
+    It reads the window's apps, and the hour and place class of the latest event, or of the query if `query` is set. It
+    does not read the events' ages or the user's id.
     """
 
     Config = MISAppConfig

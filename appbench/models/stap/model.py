@@ -51,12 +51,17 @@ class Settings(SharedSettings):
 class STAP(IndexTransformer):
     """A long-context Transformer over randomly shuffled app indices, which needs no vocabulary.
 
-    Re-implemented from the abstract and figure captions of Fan and Liu (arXiv 2605.29863); neither the paper's body
-    nor code was available. Theirs: learned indices under a random map for each user and epoch, two tokens for an app
-    use, pre-norm RMSNorm and SwiGLU blocks, RoPE on timestamps, and ISWI. Ours: every size; the fused time features;
-    an output tied to the input; logits only for the indices in use; a close at the event's last record, unless the
-    true one is known by the query; and the recipe, with its learning rates for groups of weights, and a curriculum
-    that starts with short windows that each draw a map of their own, from fewer indices.
+    Re-implemented from the abstract and figure captions of Fan and Liu (arXiv 2605.29863); neither the paper's body nor
+    code was available.
+
+    From the paper: each app is replaced by a learned index, under a random map for each user and epoch. There are two
+    tokens for each use of an app, pre-norm RMSNorm and SwiGLU blocks, RoPE on timestamps, and streaming with two
+    overlapping KV caches (ISWI).
+
+    Our choices: all sizes, the time features, an output tied to the input embeddings, and logits only for the indices
+    in use. A close token has the time of the event's last record, unless the true close is known by the query. The
+    training recipe is ours too: groups of weights have different learning rates, and training starts on short windows,
+    each with its own map over fewer indices.
     """
 
     Config = Settings

@@ -15,12 +15,12 @@ SHARED_PACE = 8  # the learning rate of copies, gains, biases and the feature fu
 
 
 class STAPCounter(IndexTransformer):
-    """A model of ours: a Transformer after STAP that starts as a counter, and so predicts well before any training.
+    """Our variant of STAP, whose initial weights count app transitions, so that it predicts well before any training.
 
     From STAP (Fan and Liu, arXiv 2605.29863) it takes virtual indices, two tokens an event, pre-norm RMSNorm and SwiGLU
     blocks, RoPE on timestamps, and ISWI. Unlike STAP, its indices have fixed orthogonal codes, each token carries the
-    two apps before it, and its heads are set by hand to count what followed them. Its layers learn what all indices
-    share as one number, so the shuffle hardly changes its scores. Its results say nothing about the paper's claims.
+    two apps before it, and its heads are set by hand to count what followed them. Its layers treat all indices alike,
+    so the shuffle hardly changes its scores. Its results say nothing about the paper's claims.
     """
 
     Config = Settings
