@@ -82,7 +82,7 @@ class DeepApp(SequenceModule):
         if self.schema.has_place:
             inputs.append(self.places(batch.place))
         inputs.append(self.times(half_hour(batch.queries)))
-        return F.selu(self.gru.states(self.dropout(torch.cat(inputs, -1))))
+        return F.selu(self.gru.states(self.dropout(torch.cat(inputs, -1)), batch.mask))
 
     def decode(self, states: Tensor) -> Tensor:
         return self.app_head(states)

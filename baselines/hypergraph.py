@@ -128,8 +128,10 @@ class Hypergraph(LongWindowModel):
         windows = self.sessions(batch)
         member, first = self.incidence(windows)
         pools, reads = _allow(member & first), _allow(member.mT)
-        nodes = self.apps(windows.app) * self.config.width**0.5  # [windows, T, width] the node at each position
-        for layer in self.layers:
+        # [windows, T, width] the node at each position. Training projects each app once, however often it stands.
+        table = self.apps.weight if self.training else self.apps(windows.app)
+        nodes = self.layers[0](table * self.config.width**0.5, pools, reads, windows.app if self.training else None)
+        for layer in self.layers[1:]:
             nodes = layer(nodes, pools, reads)
 
         times = self.times(half_hour(windows))
@@ -141,7 +143,7 @@ class Hypergraph(LongWindowModel):
         x = torch.cat(sessions, 2).view(len(batch), SESSIONS, -1)
         real = windows.mask[:, self.ends].reshape(len(batch), 1, SESSIONS)
         intent = self.decoder(x[:, -1:], self.encoder(x + self.positions, real), memory_mask=real)  # [B, 1, joined]
-        recent = _latest(torch.cat(events, 2).view(len(batch), -1, x.shape[2]), windows.mask.reshape(len(batch), -1))
+        recent = _latest(events, windows.mask.reshape(len(batch), -1))
         return self.apps.scores(self.query(self.mix(torch.cat([intent, recent], 1).mT)[..., 0]))
 
 
@@ -153,12 +155,18 @@ class HypergraphAttention(nn.Module):
         self.value, self.edge_query = nn.Linear(width, width, bias=False), nn.Linear(width, 1, bias=False)
         self.node_query, self.dropout = nn.Linear(width, width, bias=False), Dropout(dropout)
 
-    def forward(self, nodes: Tensor, pools: Tensor, reads: Tensor) -> Tensor:
-        """`pools` [B, edges, T] and `reads` [B, T, edges] are added to the logits. Edges are kept as mixes of nodes."""
-        values = self.value(nodes)
-        edges = (self.edge_query(F.leaky_relu(values, 0.2)).mT + pools).softmax(2)  # [B, edges, T]
-        logits = self.node_query(nodes) @ values.mT @ edges.mT * values.shape[-1] ** -0.5  # [B, T, edges]
-        return nodes + self.dropout((logits + reads).softmax(2) @ edges @ values)
+    def forward(self, nodes: Tensor, pools: Tensor, reads: Tensor, app: Tensor | None = None) -> Tensor:
+        """`pools` [B, edges, T] and `reads` [B, T, edges] are added to the logits. Edges are kept as mixes of nodes.
+
+        `nodes` is [B, T, width]. With `app` [B, T], it is instead a table of all apps, whose last row is padding.
+        """
+        values, queries = self.value(nodes), self.node_query(nodes)
+        weights = self.edge_query(F.leaky_relu(values, 0.2))
+        if app is not None:
+            nodes, values, queries, weights = (F.embedding(app, each, -1) for each in (nodes, values, queries, weights))
+        edges = (weights.mT + pools).softmax(2)  # [B, edges, T]
+        logits = queries @ values.mT * values.shape[-1] ** -0.5 @ edges.mT  # [B, T, edges]
+        return self.dropout.add(nodes, (logits + reads).softmax(2) @ edges @ values)
 
 
 class _Sessions(nn.Module):
@@ -176,11 +184,12 @@ class _Sessions(nn.Module):
         return self.norms[2](x + self.dropout(self.feed_forward(self.norms[1](x))))
 
 
-def _latest(x: Tensor, real: Tensor) -> Tensor:
-    """[B, T, d] -> [B, 4, d]: the last real positions, after zeros where there are too few."""
+def _latest(parts: list[Tensor], real: Tensor) -> Tensor:
+    """[B, 4, joined] the parts at each sample's last `real` [B, positions], after zeros where there are too few."""
     order = real * torch.arange(1, real.shape[1] + 1, device=real.device)
     chosen = order.topk(RECENT).indices.flip(1)
-    return (x * real[..., None]).gather(1, chosen[..., None].expand(-1, -1, x.shape[2]))
+    rows = chosen + real.shape[1] * torch.arange(real.shape[0], device=real.device)[:, None]
+    return torch.cat([F.embedding(rows, part.flatten(0, 1)) for part in parts], 2) * real.gather(1, chosen)[..., None]
 
 
 def _allow(mask: Tensor) -> Tensor:

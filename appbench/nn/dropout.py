@@ -36,13 +36,20 @@ class Dropout(nn.Dropout):
             return x
         return x * self.factors(x.shape, x) if is_plain_cpu(x) else F.dropout(x, self.p)
 
+    def add(self, x: Tensor, update: Tensor) -> Tensor:
+        """`x + self(update)`, in one pass."""
+        return x.addcmul(update, self.factors(update.shape, update)) if self.active else x + update
+
     def factors(self, shape: Sequence[int], like: Tensor) -> Tensor:
         """What training multiplies by: 0 or 1 / (1 - p), with the type and device of `like`."""
         if not is_plain_cpu(like):
             return F.dropout(like.new_ones(shape), self.p)
+        return self.kept(shape).to(like.dtype).mul_(1 / (1 - self.p))
+
+    def kept(self, shape: Sequence[int]) -> Tensor:
+        """A fresh mask on the CPU: bytes that are 1 where a value stays. It must not be written to."""
         count, offset = math.prod(shape), int(torch.randint(OFFSETS, ()))
-        kept = _sequence(1 - self.p, 2 + count // OFFSETS)[offset : offset + count].view(tuple(shape))
-        return kept.to(like.dtype).mul_(1 / (1 - self.p))
+        return _sequence(1 - self.p, 2 + count // OFFSETS)[offset : offset + count].view(tuple(shape))
 
 
 @lru_cache(8)

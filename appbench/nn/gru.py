@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from appbench.nn.dropout import is_plain_cpu
 
@@ -15,10 +16,18 @@ class GRU(nn.GRU):
     def __init__(self, inputs: int, width: int, bias: bool = True) -> None:
         super().__init__(inputs, width, bias=bias, batch_first=True)
 
-    def states(self, x: Tensor) -> Tensor:
-        """[B, T, inputs] -> [B, T, width], from a state of zeros."""
-        if not (self.training and is_plain_cpu(x)):
+    def states(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """[B, T, inputs] -> [B, T, width], from a state of zeros.
+
+        `mask` [B, T] is false on padding, which comes last. With it, scoring on a CPU leaves the padding out.
+        """
+        if not is_plain_cpu(x):
             return self(x)[0]
+        if not self.training:
+            if mask is None or len(x) == 1:
+                return self(x)[0]
+            packed = pack_padded_sequence(x, mask.sum(1), batch_first=True, enforce_sorted=False)
+            return pad_packed_sequence(self(packed)[0], batch_first=True, total_length=x.shape[1])[0]
         weights = dict(self.named_parameters())
         inputs = F.linear(x.transpose(0, 1).contiguous(), weights["weight_ih_l0"], weights.get("bias_ih_l0"))
         bias = weights.get("bias_hh_l0", x.new_zeros(3 * self.hidden_size))
@@ -49,10 +58,12 @@ class _Recurrence(torch.autograd.Function):
         weight, gates, new, states = ctx.saved_tensors
         (reset, keep, recalled), before = gates.chunk(3, -1), states[:-1]
         # How a state changes with its candidate's sum, and with each of the three sums that hold the state before it
-        by_new = (1 - keep) * (1 - new * new)
-        by_recalled = by_new * reset
-        by_gate = [by_recalled * recalled * (1 - reset), (before - new) * keep * (1 - keep), by_recalled]
-        sums, total = torch.stack(by_gate, 2), gradient.contiguous().clone()  # [T, B, 3, width], [T, B, width]
+        sums = gates.new_empty(*new.shape[:2], 3, new.shape[2])  # [T, B, 3, width]
+        (by_reset, by_keep, by_recalled), by_new = sums.unbind(2), 1 - keep
+        torch.sub(before, new, out=by_keep).mul_(keep).mul_(by_new)
+        torch.mul(by_new.addcmul_(by_new * new, new, value=-1), reset, out=by_recalled)
+        torch.mul(by_recalled, recalled, out=by_reset).addcmul_(by_reset, reset, value=-1)
+        total = gradient.clone(memory_format=torch.contiguous_format)  # [T, B, width]
         flat = sums.flatten(2)
         steps = zip(sums[1:], flat[1:], keep[1:], total[1:], total[1:, :, None], total[:-1], strict=True)
         for own, own_flat, kept, later, spread, earlier in reversed(list(steps)):
@@ -60,5 +71,5 @@ class _Recurrence(torch.autograd.Function):
             earlier.addcmul_(later, kept).addmm_(own_flat, weight)
         sums[0] *= total[0, :, None]
         of_weight, of_bias = flat.flatten(0, 1).T @ before.flatten(0, 1), flat.sum((0, 1))
-        sums[:, :, 2] = by_new * total
+        torch.mul(by_new, total, out=by_recalled)
         return flat, of_weight, of_bias

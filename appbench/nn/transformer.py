@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from appbench.nn.dropout import Dropout
+from appbench.nn.dropout import Dropout, is_plain_cpu
 from appbench.nn.feedforward import Activation, FeedForward
 from datamodules.errors import UserError
 
@@ -23,11 +23,31 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
         """`x` [B, Q, d] attends to `memory` [B, K, d], where `mask` [B or 1, Q or 1, K] is true."""
-        parts = self.query(x), *self.key_value(memory).chunk(2, -1)
+        query = self.query(x)
+        bias = None if mask is None else torch.where(mask, 0.0, -1e9).to(query.dtype)  # a row may see nothing
+        if self.training and x.shape[1] == 1 and memory.shape[1] > self.heads:
+            return self.out(self._read_once(query[:, 0], memory, bias))[:, None]
+        parts = query, *self.key_value(memory).chunk(2, -1)
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)  # [B, heads, T, e]
-        bias = None if mask is None else torch.where(mask, 0.0, -1e9)[:, None].to(query.dtype)  # a row may see nothing
-        mixed = F.scaled_dot_product_attention(query, key, value, bias, self.dropout.p if self.training else 0)
+        bias = None if bias is None else bias[:, None]
+        if self.dropout.active and is_plain_cpu(x):  # where torch has no fused kernel, and draws its masks slowly
+            mixed = self._shares(query @ key.mT, bias) @ value
+        else:
+            mixed = F.scaled_dot_product_attention(query, key, value, bias, self.dropout.p if self.training else 0)
         return self.out(mixed.transpose(1, 2).flatten(2))
+
+    def _read_once(self, query: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
+        """[B, d] -> [B, d]. A lone query needs no keys and values: their weights act on it, and on what it reads."""
+        to_key, to_value = self.key_value.weight.unflatten(0, (2, self.heads, -1))  # [heads, e, d]
+        value_bias = self.key_value.bias.view(2, self.heads, -1)[1]  # that of the keys cancels in the softmax
+        asked = query.unflatten(-1, (self.heads, -1)).transpose(0, 1) @ to_key  # [heads, B, d]
+        shares = self._shares(asked.transpose(0, 1) @ memory.mT, bias)  # [B, heads, K]
+        read = (shares @ memory).transpose(0, 1) @ to_value.mT  # [heads, B, e]
+        return (read.transpose(0, 1) + shares.sum(2, keepdim=True) * value_bias).flatten(1)
+
+    def _shares(self, products: Tensor, bias: Tensor | None) -> Tensor:
+        logits = products * (self.out.in_features // self.heads) ** -0.5
+        return self.dropout((logits if bias is None else logits + bias).softmax(-1))
 
 
 class EncoderLayer(nn.Module):

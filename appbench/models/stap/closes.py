@@ -12,7 +12,7 @@ _APART = 2**40  # seconds between one app's timeline and the next, so that one s
 
 
 def end_at_query(app: Tensor, last: Tensor, closes: SignalColumns, query: Tensor) -> Tensor:
-    return _latest_close(app, closes, query).maximum(last)
+    return _latest_close(app, closes, query).maximum(last) if len(closes) else last
 
 
 def pause_before_next(app: Tensor, last: Tensor, closes: SignalColumns, following: Tensor) -> Tensor:
@@ -20,6 +20,8 @@ def pause_before_next(app: Tensor, last: Tensor, closes: SignalColumns, followin
 
     Once a user's log has shown a close, an app that has none yet is taken to have stayed open until that launch.
     """
+    if not len(closes):
+        return following - last
     close = _latest_close(app, closes, following)
     stayed_open = (close < last) & (closes.count_until(following) > 0)
     return (following - close.maximum(last)).masked_fill(stayed_open, 0)

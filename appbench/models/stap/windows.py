@@ -9,14 +9,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from appbench import Events
-from appbench.models.stap.attention import attend
+from appbench.models.stap.attention import attend_in_window
 from appbench.models.stap.closes import CLOSE_KIND, end_at_query, pause_before_next
 from appbench.models.stap.shuffle import Shuffle
 from appbench.models.stap.tokens import Inputs, upload
 from appbench.models.stap.transformer import Network
 from datamodules.batches import SignalColumns
-
-QUERY_BLOCK = 128
 
 
 class Window(NamedTuple):
@@ -48,19 +46,10 @@ def predict(network: Network, windows: Sequence[Window]) -> tuple[Tensor, Tensor
     def attend_in_windows(depth: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         keys, values = key.split(lengths, 2), value.split(lengths, 2)
         if depth < len(network.blocks) - 1:
-            return torch.cat(list(map(attend, query.split(lengths, 2), keys, values)), 2)
+            return torch.cat(list(map(attend_in_window, query.split(lengths, 2), keys, values)), 2)
         queries = query.split([len(at) for at in scored], 2)
-        return torch.cat(list(map(_attend_in_blocks, queries, keys, values, scored)), 2)
+        return torch.cat(list(map(attend_in_window, queries, keys, values, scored)), 2)
 
     joined = Inputs(*map(torch.cat, zip(*inputs, strict=True)))
     rows = torch.cat([at + offset for at, offset in zip(scored, accumulate(lengths, initial=0), strict=False)])
     return network()(joined, upload(rows, device), attend_in_windows), upload(torch.cat(owner), device)
-
-
-def _attend_in_blocks(query: Tensor, key: Tensor, value: Tensor, at: Tensor) -> Tensor:
-    """A mask saves no work, so each block of queries is cut off from the keys after it."""
-    reads = []
-    for block, positions in zip(query.split(QUERY_BLOCK, 2), at.split(QUERY_BLOCK), strict=True):
-        end = int(positions[-1]) + 1
-        reads.append(attend(block, key[:, :, :end], value[:, :, :end], upload(positions, key.device)))
-    return torch.cat(reads, 2)
