@@ -48,6 +48,7 @@ class Protocol:
 
 _LAUNCH = Protocol(launches_only=True, min_history=1, within_session=False, known_apps_only=False)
 PROTOCOLS = {"paper": Protocol(), "launch": _LAUNCH, "suggest": replace(_LAUNCH, query_at_target=True)}
+"""The named protocols: `paper`, `launch` and `suggest`."""
 
 
 def as_protocol(protocol: str | Protocol) -> Protocol:

@@ -19,6 +19,7 @@ from datamodules.views import View, WindowView
 __all__ = ["Cut", "SequenceConfig", "SequenceModule", "Sequences"]
 
 Cut = Literal["history", "day", "window"]
+"""The type of the setting `cut` in `SequenceConfig`."""
 
 
 class SequenceConfig(TrainingConfig):

@@ -15,6 +15,7 @@ from datamodules.schema import Schema
 from datamodules.views import HistoryView, View
 
 State = TypeVar("State")
+"""The type of what a `StatefulModule` remembers about one user."""
 
 
 class StatefulModule(NextAppModule, ABC, Generic[State]):

@@ -9,7 +9,9 @@ from datamodules.query import Query
 from datamodules.schema import Schema
 
 HALF_HOURS = 48
-WAITS = 1, 60, 240, 1800  # seconds: where one kind of wait ends and the next begins
+"""The number of half hours in a day."""
+WAITS = 1, 60, 240, 1800
+"""The seconds at which one kind of wait ends and the next begins."""
 
 
 def half_hour(events: Events | Query) -> Tensor:

@@ -10,6 +10,7 @@ from datamodules.errors import UserError
 
 
 def check_heads(width: int, heads: int) -> None:
+    """Raise a `UserError` unless the width is a multiple of the number of heads."""
     if heads < 1 or width % heads:
         raise UserError(f"A width of {width} cannot be split among {heads} heads. Make it a multiple of heads.")
 

@@ -14,6 +14,7 @@ from datamodules.query import Query
 from datamodules.views import Loader, Part, View, WindowView
 
 WEIGHT_DECAYS = 0.0, 1e-5, 1e-4, 1e-3
+"""The weight decays that tuning usually tries."""
 
 
 class TunedWindowConfig(WindowConfig):
