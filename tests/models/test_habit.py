@@ -6,8 +6,9 @@ import torch
 from torch.testing import assert_close
 
 from appbench import Event, Predictor, Schema, UserError
-from appbench.models.habit import Habit, PretrainedHabit, Statistics, UserState, pretrained
+from appbench.models.habit import Candidates, Habit, PretrainedHabit, Statistics, UserState, pretrained
 from appbench.models.habit import features as part_features
+from appbench.models.habit.sampling import ALWAYS, sample_candidates
 from appbench.models.habit.view import CandidateView
 from appbench.testing import ModelContract
 from appbench.testing.contract import CUED, LOG, all_scores
@@ -101,6 +102,40 @@ def test_the_horizon_ends_with_the_users_training_events():
         for row, upcoming in zip(labels.index.tolist(), labels.upcoming.tolist(), strict=True):
             own = part.events.app[row : part.starts[part.user[row] + 1]].tolist()
             assert upcoming == (own + own[-1:] * 4)[:5]
+
+
+def numbered(count, size):
+    """Candidates whose app ids and features are their positions, with two runners-up."""
+    apps = torch.arange(count + 2, dtype=torch.int32).expand(size, -1)
+    return Candidates.of(torch.full((size,), 99), apps, apps[:, :count, None].half(), 100)
+
+
+@pytest.mark.parametrize(("count", "stride"), [(24, 6), (17, 4), (9, 6), (7, 6), (3, 6), (24, 1)])
+def test_a_sample_holds_the_target_and_stands_for_all_candidates(count, stride):
+    torch.manual_seed(0)
+    position = torch.arange(count)
+    apps, features, known, _ = sample_candidates(numbered(count, count), position, stride)
+    assert ((apps == position[:, None]).sum(1) == 1).all() and (apps < count).all()
+    assert (features[..., 0] == apps)[apps >= 0].all() and (known[:, 1:] == apps)[apps >= 0].all()
+    assert (known[:, 0] == 99).all()
+
+    for elsewhere in (-1, 0, count):
+        apps, _, _, weight = sample_candidates(numbered(count, 4000), torch.full((4000,), elsewhere), stride)
+        shares = torch.stack([((apps == app) * weight).sum(1).mean() for app in range(count)])
+        assert_close(shares, torch.ones(count), rtol=0, atol=0.15)
+
+
+def test_training_on_samples_learns_the_chances_of_all_candidates():
+    """Twenty apps are equally likely, so most targets are among the candidates that a sample thins out."""
+    log = planted_log(users=4, events=600)
+    apps = [f"app {number}" for number in range(20)]
+    app = np.random.default_rng(0).integers(0, 20, len(log))
+    data = NextAppDataModule(replace(log, app=app, apps=apps, app_category=np.zeros(20, int)))
+    model, _ = train(Habit, Habit.Config(memory=200, candidates=18, width=16, epochs=1, app_width=0, horizon=4), data)
+    (batch, _), *_ = model.view.loader(data.part("test"))
+    scores, thinned = model(batch), batch.apps[:, ALWAYS:18].long()
+    assert scores.exp().gather(1, thinned).sum(1).mean().item() == pytest.approx(12 / 20, abs=0.07)
+    assert model.eviction_scores(batch, scores).gather(1, thinned).mean().item() == pytest.approx(1 - 0.95**4, abs=0.03)
 
 
 def test_one_event_gives_no_certainty():

@@ -14,7 +14,8 @@ from appbench.modeling.module import NextAppModule, State, cross_entropy
 from appbench.modeling.portable import Portable
 from appbench.modeling.stream import Stream
 from appbench.models.habit.export import portable_scorer
-from appbench.models.habit.scorer import ABSENT, Keeper, Scorer
+from appbench.models.habit.sampling import sample_candidates
+from appbench.models.habit.scorer import ABSENT, Keeper, Scorer, combine
 from appbench.models.habit.state import UserState
 from appbench.models.habit.statistics import RUNNERS_UP, Candidates, Statistics
 from appbench.models.habit.view import CandidateView, TrainingLabels
@@ -38,6 +39,8 @@ class Habit(NextAppModule):
         memory: Count = 2048
         """How many of the user's latest events the statistics read."""
         candidates: Count = 24
+        stride: Count = 6
+        """Past the first few candidates, a training step scores one in this many; 1 for all. Scoring reads all."""
         width: Count = choice(64, [32, 64, 96])
         app_width: NonNegativeInt = choice(8, [0, 8, 16])
         """The width of an embedding of each app that it is trained on; 0 for none."""
@@ -125,16 +128,22 @@ class Habit(NextAppModule):
         return scores.exp() if self.statistics.novelty else super().probabilities(scores)
 
     def loss(self, batch: Candidates, labels: Labels) -> Tensor:
-        features, mask = batch.features.float(), batch.mask
-        outcomes, count = self.scorer.outcomes(features, mask, batch.known), mask.shape[1]
-        listed, position = (batch.apps == labels.app[:, None]).max(1)
-        outcome = position.clamp(max=count).where(listed, count + 1)
+        target = labels.app[:, None]
+        listed, position = (batch.apps == target).max(1)
+        stride = self.config.stride if self.training else 1
+        apps, features, known, weight = sample_candidates(batch, position.where(listed, -1), stride)
+        mask, is_target = apps >= 0, apps == target
+        outcomes = combine(*self.scorer.logits(features, mask, known, weight), batch.mask[:, -1:])
+        found, position = is_target.max(1)
+        outcome = position.where(found, len(weight) + ~listed)
         # A target is left out if the scorer has no outcome for it.
         scored = outcome < outcomes.shape[1]
         loss = cross_entropy(outcomes.where(scored[:, None], -torch.inf), outcome.where(scored, 0))
         if self.keeper is not None and isinstance(labels, TrainingLabels):
-            opened = (batch.apps[:, :count, None] == labels.upcoming[:, None]).any(2)
-            loss = loss + F.binary_cross_entropy_with_logits(self.keeper(features), opened.float(), mask.float())
+            opened = (apps[:, :, None] ^ labels.upcoming.int()[:, None]).amin(2) == 0  # far quicker than `any`
+            counts = weight.where(~is_target, 1) * mask  # the target is in every sample
+            total = F.binary_cross_entropy_with_logits(self.keeper(features), opened.float(), counts, reduction="sum")
+            loss = loss + total / batch.mask.numel()
         return loss
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

@@ -26,13 +26,15 @@ class AppEmbeddings(nn.Module):
     def tables(self) -> list[Tensor]:
         return [self.candidate.weight, self.current.weight]
 
-    def forward(self, known: Tensor) -> Tensor:
-        """[B, 1 + K] ids of the current app and the candidates to [B, K, width]."""
-        rows = (known + 1).where(known + 1 < self.candidate.num_embeddings, 0)
+    def forward(self, known: Tensor) -> tuple[Tensor, Tensor]:
+        """From [B, 1 + K] ids of the current app and the candidates: [B, K, width] for each, [B, 1, width] for all."""
+        rows = known + 1
+        visible = rows < self.candidate.num_embeddings
         if self.training:
-            rows = rows * (torch.rand(rows.shape, device=rows.device) > HIDDEN_APPS)
+            visible &= torch.rand(rows.shape, device=rows.device) > HIDDEN_APPS
+        rows = rows * visible
         current, candidate = self.current(rows[:, :1]), self.candidate(rows[:, 1:])
-        return self.own(torch.cat([candidate, 3 * candidate * current], 2)) + self.shared(current)
+        return self.own(torch.cat([candidate, candidate * (3 * current)], 2)), self.shared(current)
 
 
 class Keeper(nn.Linear):
@@ -78,18 +80,34 @@ class Scorer(nn.Module):
 
         A scorer that is not calibrated gives the candidates' [B, K] logits.
         """
-        own = F.linear(features, self.embed.weight * self.visible, self.embed.bias)
+        return combine(*self.logits(features, mask, known), mask[:, -1:])
+
+    def logits(
+        self, features: Tensor, mask: Tensor, known: Tensor | None = None, weight: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """[B, K] logits among the candidates and, if calibrated, [B, 2] log-odds of the other outcomes against them.
+
+        With a [K] `weight`, each row counts as that many candidates.
+        """
+        # Passes over [B, K, width] take the time, so sums are in place, and a bias joins the term that all rows share.
+        own, shared = F.linear(features, self.embed.weight * self.visible), self.embed.bias
         if self.apps is not None:
             if known is None:
                 known = torch.full((len(mask), 1 + mask.shape[1]), -1, device=mask.device)
-            own = own + self.apps(known)
-        own = F.silu(own)
-        guess = self.first_guess(own)[..., 0].where(mask, ABSENT)
+            of_each, of_all = self.apps(known)
+            own, shared = own.add_(of_each), shared + of_all
+        own = F.silu(own.add_(shared))
+        guess = self.first_guess(own).squeeze(2).where(mask, ABSENT)
+        guess = guess if weight is None else guess + weight.log()
         field = guess.softmax(1)[:, None] @ own  # [B, 1, width]
-        scores = guess + self.score(F.silu(self.refine(own) + self.rivals(field)))[..., 0]
-        if self.rest is None:
-            return scores
+        refined = F.linear(own, self.refine.weight).add_(self.rivals(field) + self.refine.bias)
+        scores = guess + self.score(F.silu(refined)).squeeze(2)
         # Even before training, the odds of another app fall as the history grows.
-        rest = self.rest(field[:, 0]) - features[:, 0, self.events, None]
-        runner_up = rest[:, :1].where(mask[:, -1:], ABSENT)
-        return torch.cat([scores.log_softmax(1), runner_up, rest[:, 1:]], 1).log_softmax(1)
+        return scores, None if self.rest is None else self.rest(field.squeeze(1)) - features[:, 0, self.events, None]
+
+
+def combine(scores: Tensor, rest: Tensor | None, full: Tensor) -> Tensor:
+    """From a scorer's `logits` to its `outcomes`. There are runners-up only where [B, 1] the candidates are `full`."""
+    if rest is None:
+        return scores
+    return torch.cat([scores.log_softmax(1), rest[:, :1].where(full, ABSENT), rest[:, 1:]], 1).log_softmax(1)
