@@ -23,7 +23,7 @@ from datamodules.schema import Schema
 from datamodules.signals import KINDS, NOTIFICATION, Signals
 from datamodules.views import Part
 
-CONFIG = Habit.Config(stride=1, app_width=0, epochs=10, weight_decay=0.1)
+CONFIG = Habit.Config(stride=1, batch_size=256, app_width=0, epochs=10, weight_decay=0.1)
 TARGETS = {"suggest": 60_000, "launch": 45_000}  # the most from each log, so that UbiqLog does not drown GESIS
 NEWCOMER_EVENTS, NEWCOMER_TARGETS = 40, 4_000
 DAY = 86_400

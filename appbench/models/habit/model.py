@@ -47,7 +47,6 @@ class Habit(NextAppModule):
         epochs: Count = choice(6, [4, 6, 10])
         lr: PositiveFloat = between(6e-3, 2e-3, 2e-2, log=True)
         weight_decay: NonNegativeFloat = between(0.2, 0.02, 1.0, log=True)
-        batch_size: Count = 256
         query: bool = True
         """Under `suggest`, read when and where it is asked."""
         signals: bool = True
