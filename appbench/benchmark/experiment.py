@@ -25,11 +25,14 @@ if TYPE_CHECKING:
 FORMAT = 1
 IN_PYTHON = "(an object given in Python)"
 """Stands for a frame, a class or a callback, which a file cannot hold."""
+WITHHELD = "(withheld from the snapshot)"
+"""Stands for a pattern of apps, which can name those that a user has."""
 ROW_KEYS = ("name", "model", "settings", "tuned")
 Options = dict[str, Any]
 
 _HEADER = "# Repeats this folder's board: appbench study experiment.toml --out NEW\n# Paths start from this file.\n\n"
 _NOT_STORED = ("models", "settings", "variants", "loggers", "out", "cluster", "wandb_project", "wandb_entity")
+_PATTERNS = ("ignore_apps", "only_apps")
 _OF_THE_BOARD = ("metrics", "jobs")
 """Options that no row has its own value of."""
 
@@ -141,7 +144,7 @@ class ExperimentFile:
 
 
 def copy_experiment(board: Board, out: Path) -> None:
-    """Put the board's file in `out` with no folder's name: other files are to be put beside it."""
+    """Put the board's file in `out` with no folder's or app's name. Other files are to be put beside it."""
 
     def portable(options: Options) -> Options:
         options = map_paths(options, lambda path: Path(path).name)
@@ -149,6 +152,8 @@ def copy_experiment(board: Board, out: Path) -> None:
             options.pop("data", None)
         if (other := options.get("test_on", "").partition(":")[0]) in registered_datasets():
             options["test_on"] = other
+        if reading := options.get("reading"):
+            options["reading"] = {key: WITHHELD if key in _PATTERNS else value for key, value in reading.items()}
         return options
 
     for name in ("experiment.toml", f"experiment-{board.record.id}.toml"):

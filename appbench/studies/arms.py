@@ -10,7 +10,7 @@ from typing import Any
 from appbench.analysis.convergence import MarkovUsers
 from appbench.benchmark.data import Source, read_sources
 from appbench.benchmark.execution import Benchmark, execute
-from appbench.benchmark.experiment import IN_PYTHON, ROW_KEYS
+from appbench.benchmark.experiment import IN_PYTHON, ROW_KEYS, WITHHELD
 from appbench.benchmark.planning import Plan, PlannedRow, plan
 from appbench.benchmark.request import ModelChoice, Request
 from appbench.modeling.module import NextAppModule
@@ -135,7 +135,12 @@ def _request(options: dict[str, Any]) -> Request:
     for key, value in options.items():
         if isinstance(value, str) and value == IN_PYTHON:
             raise UserError(f"This experiment's {key} was an object in Python. Give it with --{key.replace('_', '-')}.")
-    return Request.of(options)
+    request = Request.of(options)
+    if withheld := [
+        f"--{key.replace('_', '-')}" for key, value in request.log_options.stated.items() if value == WITHHELD
+    ]:
+        raise UserError(f"A snapshot keeps no pattern of apps. Give {' and '.join(withheld)} as to `bench`.")
+    return request
 
 
 def plan_arms(study: Definition, name: str, asked: list[Request]) -> list[Arm]:

@@ -141,21 +141,26 @@ def test_a_snapshot_is_small_and_gives_the_same_reports_with_no_run_folder(maker
     assert (tmp_path / "again/snapshot.json.gz").read_bytes() == stored
 
 
-def test_a_snapshot_of_a_real_run_names_no_app_user_or_folder(tmp_path):
+def test_a_snapshot_of_a_real_run_names_no_app_user_or_folder(tmp_path, capsys):
     apps, users = np.random.default_rng(0).choice(["com.diary", "com.bank", "com.chat"], 600), ["ann-lee", "bob-roe"]
     (log := tmp_path / "private folder/log.csv").parent.mkdir()
     pl.DataFrame({"user": users * 300, "timestamp": 1_700_000_000 + 400 * np.arange(600), "app": apps}).write_csv(log)
-    appbench.bench(data=log, models="markov", out=tmp_path / "out")
+    for model, ignored in {"mru": "com.dating|com.casino", "markov": "com.dating"}.items():
+        reading = {"ignore_apps": ignored, "only_apps": "com.diary|com.bank|com.chat"}
+        appbench.bench(data=log, reading=reading, models=model, out=tmp_path / "out")
     appbench.snapshot(tmp_path / "out", kept := tmp_path / "kept")
     experiment = (kept / "experiment.toml").read_text()
     assert tomllib.loads(experiment)["data"] == "log.csv"
     appbench.site(tmp_path / "out", tmp_path / "site")
     texts = [experiment, gzip.decompress((kept / "snapshot.json.gz").read_bytes()).decode()]
     texts += [page.read_text() for page in (tmp_path / "site").rglob("*.html")]
-    assert not re.search(r"com\.(diary|bank|chat)|ann-lee|bob-roe|private folder", "".join(texts))
+    assert not re.search(r"com\.(diary|bank|chat|dating|casino)|ann-lee|bob-roe|private folder", "".join(texts))
     shutil.copy(log, kept)
-    assert run("study", kept / "experiment.toml", "--out", tmp_path / "new") == 0
-    assert appbench.report(tmp_path / "new")["mrr@5"].item() == pytest.approx(appbench.report(kept)["mrr@5"].item())
+    again = "study", kept / "experiment.toml", "--out", tmp_path / "new"
+    assert run(*again) == 1
+    assert "Give --ignore-apps and --only-apps" in capsys.readouterr().err
+    assert run(*again, "--ignore-apps", "com.dating", "--only-apps", "^com") == 0
+    assert list(appbench.report(tmp_path / "new")["mrr@5"]) == pytest.approx(list(appbench.report(kept)["mrr@5"]))
 
 
 def test_a_snapshot_that_cannot_serve_says_why(maker, tmp_path, capsys):
