@@ -1,18 +1,22 @@
 """From the names and settings that a user gave to the models that will stand on the board."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from appbench.benchmark.request import ModelChoice, Request
 from appbench.benchmark.settings import apply_settings, is_range, settings_by_model
-from appbench.modeling.config import Range, WindowConfig
+from appbench.modeling.config import Choice, Config, Range, WindowConfig
 from appbench.modeling.registry import SETS, MissingDependency, ModelCode, find_code, members
 from appbench.results.board import Entry
 from appbench.results.identity import Identity
 from datamodules.errors import UserError, explain
 from datamodules.event_log import EventLog
+
+if TYPE_CHECKING:
+    from appbench.modeling.module import NextAppModule
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,8 @@ def _spec(
                 f"{code.name}: {key} is given a range, and nothing is tuned. Add --trials, or give one value."
             )
     defaults = asdict(model.Config())
-    cannot_transfer = request.test_on and not model.vocabulary_free
+    tuned = space if request.run_budget.trials else {}
+    cannot_transfer = request.test_on and not _is_vocabulary_free(model, config, tuned, scored_on)
     return ModelSpec(
         code=code,
         name=name,
@@ -115,3 +120,18 @@ def _spec(
         if cannot_transfer
         else model.unsuitable(scored_on) or "",
     )
+
+
+def _is_vocabulary_free(model: "type[NextAppModule]", config: Config, space: dict[str, Range], log: EventLog) -> bool:
+    """A setting can tie a model to its catalogue, so it is built and asked, also with each choice to be tuned over."""
+    from datamodules.schema import Schema
+
+    if not model.vocabulary_free:
+        return False
+    own, schema = asdict(config), Schema.of(log)
+    choices = {key: span.values for key, span in space.items() if isinstance(span, Choice)}
+    for change in [{}, *({key: value} for key, values in choices.items() for value in values if value != own[key])]:
+        with suppress(Exception, SystemExit):  # training reports it, as a failure of that row alone
+            if not model(schema, model.Config.parse(own | change)).vocabulary_free:
+                return False
+    return True

@@ -98,6 +98,13 @@ def test_transfer_scores_the_other_log_and_sets_fixed_vocabularies_aside(bench, 
     assert Board.open(project / "out").record.entries[f"{MINE} (from log)"].state == "not applicable"
 
 
+@pytest.mark.parametrize("options", ["--set shuffle=false", "--set shuffle=[true,false] --trials 2"])
+def test_a_setting_that_fixes_the_vocabulary_stops_a_transfer_before_training(bench, project, options):
+    (row,) = bench("--models", "stap", "--test-on", "other.csv", *options.split()).values()
+    assert (row["state"], row["note"]) == ("not applicable", "It has a fixed vocabulary, so it cannot transfer.")
+    assert not list(project.glob("out/*/*/run.json"))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
