@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from appbench.modeling.stream import Stream
-from appbench.serving.reading import is_left_out, read_like, seconds
+from appbench.serving.reading import read_like, seconds
 from appbench.serving.trained import Trained
 from appbench.training.scoring import scored_batches
 from datamodules.batches import NO_APP, STANDARD_COLUMNS, Event, Events, Signal
 from datamodules.datasets.base import Dataset
 from datamodules.datasets.own_log import OwnLog
+from datamodules.datasets.own_log.kinds import is_left_out
 from datamodules.errors import UserError
 from datamodules.event_log import EventLog
 from datamodules.log_options import LogOptions

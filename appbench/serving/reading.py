@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from datamodules.datasets.base import Dataset
-from datamodules.datasets.collectors.system_apps import is_system_app
 from datamodules.datasets.own_log import OwnLog
 from datamodules.datasets.own_log.times import offset_seconds
 from datamodules.errors import UserError
@@ -40,18 +39,6 @@ def read_like(stored: Mapping[str, Any], dataset: Dataset, protocol: Protocol) -
         with suppress(UserError):
             return read(options)
     return read(plainest)
-
-
-@lru_cache(4096)
-def is_left_out(app: str, options: LogOptions) -> bool:
-    def matches(pattern: str) -> bool:
-        return pl.Series([app]).str.contains(f"(?i){pattern}").item()
-
-    return (
-        (is_system_app(app) and not options.keep_system_apps)
-        or bool(options.ignore_apps and matches(options.ignore_apps))
-        or bool(options.only_apps and not matches(options.only_apps))
-    )
 
 
 def seconds(time: datetime | float, options: LogOptions, offset: int = 0) -> tuple[int, int]:

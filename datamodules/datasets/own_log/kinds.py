@@ -1,11 +1,12 @@
 """What each row is: a launch of an app, a signal, or neither. The work is done once for each distinct text."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import polars as pl
 
 from datamodules.datasets.collectors.description import LAUNCH, OTHER, Collector
+from datamodules.datasets.collectors.system_apps import is_system_app
 from datamodules.datasets.own_log.ledger import Ledger
 from datamodules.errors import UserError
 from datamodules.log_options import LogOptions
@@ -36,12 +37,7 @@ def tell_kinds(rows: pl.DataFrame, ledger: Ledger, options: LogOptions, launches
             )
     if (left := int(seen.filter(record)["len"].sum())) < rows.height:
         ledger.steps.append(("keep the launches" if launches_only else "keep the rows about an app", left))
-    for asked, unwanted, step in [
-        (not options.keep_system_apps, pl.col("system"), "drop home screens, System UI, lock screens and keyboards"),
-        (options.ignore_apps, _matches("--ignore-apps", options.ignore_apps), "drop the apps of --ignore-apps"),
-        (options.only_apps, ~_matches("--only-apps", options.only_apps), "keep the apps of --only-apps"),
-    ]:
-        unwanted &= name.is_not_null() & bool(asked)
+    for step, unwanted in _filters(options).items():
         dropped, seen = seen.filter(record, unwanted), seen.remove(unwanted)
         if dropped.height:
             ledger.steps.append((step, int(seen.filter(record)["len"].sum())))
@@ -53,6 +49,23 @@ def tell_kinds(rows: pl.DataFrame, ledger: Ledger, options: LogOptions, launches
     wanted = seen.filter(record | kind.is_in(KINDS)).select(*keys, "kind", "name", "record")
     rows = rows.lazy().join(wanted.lazy(), on=keys, nulls_equal=True, maintain_order="left").collect(engine="streaming")
     return rows.with_columns(app=name).drop("name", "package", "event")
+
+
+@lru_cache(4096)
+def is_left_out(app: str, options: LogOptions) -> bool:
+    """Whether a log that is read with these options would lose this app."""
+    row = pl.select(name=pl.lit(app), app=pl.lit(app), package=None, system=is_system_app(app))
+    return row.select(pl.any_horizontal(_filters(options).values())).item()
+
+
+def _filters(options: LogOptions) -> dict[str, pl.Expr]:
+    """For each step that can leave apps out, the rows that it drops."""
+    steps = [
+        (not options.keep_system_apps, pl.col("system"), "drop home screens, System UI, lock screens and keyboards"),
+        (options.ignore_apps, _matches("--ignore-apps", options.ignore_apps), "drop the apps of --ignore-apps"),
+        (options.only_apps, ~_matches("--only-apps", options.only_apps), "keep the apps of --only-apps"),
+    ]
+    return {step: unwanted & name.is_not_null() & bool(asked) for asked, unwanted, step in steps}
 
 
 def _matches(option: str, pattern: str | None) -> pl.Expr:
