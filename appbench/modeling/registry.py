@@ -3,6 +3,7 @@
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -69,6 +70,12 @@ class ModelCode:
 
 
 def _entry_points() -> EntryPoints:
+    """A search reads every installed package's file, so it is repeated only once a folder of packages has changed."""
+    return _search(tuple((folder, folder.stat().st_mtime_ns) for folder in map(Path, sys.path) if folder.exists()))
+
+
+@lru_cache(1)
+def _search(_folders: object) -> EntryPoints:
     return entry_points(group="appbench.models")
 
 
@@ -93,11 +100,6 @@ def members(set_name: str) -> list[str]:
         if belongs:
             names.append(entry.name)
     return sorted(set(names))
-
-
-def expand(names: list[str]) -> list[str]:
-    """Spell out the sets."""
-    return list(dict.fromkeys(member for name in names for member in (members(name) if name in SETS else [name])))
 
 
 def find_model(model: "str | type[NextAppModule]") -> "type[NextAppModule]":

@@ -16,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from appbench import SequenceConfig, UserError, WindowConfig
 from appbench.modeling.config import TrainingConfig
-from appbench.modeling.registry import expand, find_model
+from appbench.modeling.registry import find_model, members
 from appbench.training.process import configure_process
 from datamodules import NextAppDataModule, open_dataset, prepare
 from datamodules.simulator import write_tsinghua
@@ -59,7 +59,7 @@ def step_of(name: str, data: NextAppDataModule) -> tuple[Work, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["all"])
+    parser.add_argument("models", nargs="*", help="default: every model of `all`")
     parser.add_argument("--threads", type=int, help="default: torch's")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--large", action="store_true", help="Tsinghua's size, with its many apps and places")
@@ -74,7 +74,7 @@ def main() -> None:
     print(f"Simulated data, {data.schema.n_apps} apps; threads: {torch.get_num_threads()}; {rate / 1e9:.0f} GFLOP/s")
     print(f"{'model':14}{'targets/s':>10}{'step ms':>9}{'floor ms':>10}{'/ misapp':>10}{'/ floor':>9}{'of rate':>9}")
     reference, missed = step_of(REFERENCE, data)[0], []
-    for name in expand(options.models):
+    for name in options.models or members("all"):
         settings = find_model(name).Config
         if not issubclass(settings, TrainingConfig):
             continue

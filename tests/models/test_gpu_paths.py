@@ -11,13 +11,13 @@ from torch.testing import assert_close
 
 from appbench import Events, SequenceConfig, WindowConfig
 from appbench.modeling.config import TrainingConfig
-from appbench.modeling.registry import expand, find_model
+from appbench.modeling.registry import find_model, members
 from appbench.testing import planted_log
 from datamodules import NextAppDataModule
 
 DATA = NextAppDataModule(planted_log())
 CPU, META = torch.device("cpu"), torch.device("meta")
-LEARNED = [name for name in expand(["all"]) if issubclass(find_model(name).Config, TrainingConfig)]
+LEARNED = [name for name in members("all") if issubclass(find_model(name).Config, TrainingConfig)]
 WINDOWED = [name for name in LEARNED if issubclass(find_model(name).Config, WindowConfig)]
 SEQUENTIAL = [name for name in LEARNED if issubclass(find_model(name).Config, SequenceConfig)]
 

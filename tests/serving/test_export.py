@@ -8,7 +8,7 @@ import torch
 
 from appbench import UserError, WindowConfig
 from appbench.cli import main
-from appbench.modeling.registry import expand, find_model
+from appbench.modeling.registry import find_model, members
 from appbench.results.run import Vocabulary
 from appbench.serving.trained import Trained
 from appbench.testing import all_scores, planted_log
@@ -33,7 +33,7 @@ def is_window_model(name):
     return issubclass(find_model(name).Config, WindowConfig)
 
 
-@pytest.mark.parametrize("name", [name for name in expand(["all"]) if is_window_model(name)])
+@pytest.mark.parametrize("name", [name for name in members("all") if is_window_model(name)])
 def test_a_window_model_scores_in_onnx_as_in_evaluation(name, tmp_path):
     model, session = exported(name, tmp_path)
     assert isinstance(model.view, WindowView)
