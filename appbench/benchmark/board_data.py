@@ -22,7 +22,8 @@ def board_data(board: Board, given: Mapping[str, Any]) -> list[DataSpec]:
     about, stored = board.record.data, {key: value for key, value in stored_options(board).items() if key in _KEYS}
     stored.pop("protocol_changes", None)
     stored |= {"protocol": Protocol(**about["protocol_options"]), "split": about["split"], "folds": about["folds"]}
-    stored = _for_other_files(stored, given) if given.keys() & {"dataset", "data"} else _with_source(stored, about)
+    has_moved = given.keys() & {"dataset", "data"}
+    stored = _for_other_files(stored, about, given) if has_moved else _with_source(stored, about)
     request = Request(**(stored | dict(given)))
     source = read_sources(request)[1]
     split = "standard" if request.test_on else request.split
@@ -37,9 +38,11 @@ def board_data(board: Board, given: Mapping[str, Any]) -> list[DataSpec]:
     return folds
 
 
-def _for_other_files(stored: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _for_other_files(stored: dict[str, Any], about: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Files that have moved are still read in the same way."""
     name = given.get("dataset", None if "test_on" in stored else stored.get("dataset"))
+    if not (name or "test_on" in given or about.get("named_by_user")) and about["dataset"] in registered_datasets():
+        name = about["dataset"]  # of a transfer, or of a board with no experiment file
     kept = {key: value for key, value in stored.items() if key not in _SOURCES}
     if name in registered_datasets():
         kept["dataset"] = name

@@ -27,6 +27,17 @@ def add_data_options(parser: ArgumentParser) -> None:
     add_log_options(parser, without=OPTIONS)
 
 
+def add_board_data_options(parser: ArgumentParser) -> None:
+    """For a command that runs a finished board's models on its data again."""
+    add = parser.add_argument
+    add("--board", metavar="ID", help="which of the folder's boards (default: the latest)")
+    add("--test-on", metavar="OTHER", help="as it was given to `bench`")
+    add("--device", default="auto", help=OPTIONS["device"].help)
+    add("--threads", type=int, metavar="N")
+    add_data_options(parser)
+    parser.epilog = "Data options default to those that the board was made with."
+
+
 def add_log_options(parser: ArgumentParser, without: Container[str] = ()) -> None:
     _add_fields(parser.add_argument_group("reading your own log"), LogOptions, without)
 

@@ -5,8 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from appbench.api import SLOTS, replay_board
-from appbench.benchmark.request import OPTIONS
-from appbench.cli.options import add_data_options, request_options
+from appbench.cli.options import add_board_data_options, request_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,12 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("folder", type=Path, metavar="DIR", help="the --out folder of `appbench bench`")
     add("--slots", default=SLOTS, metavar="N,N", help="how many apps stay in memory (default: 4,8)")
     add("--models", metavar="A,B", help="the rows to replay (default: all); file.py:Class for your own")
-    add("--board", metavar="ID", help="which of the folder's boards (default: the latest)")
-    add("--test-on", metavar="OTHER", help="as it was given to `bench`")
-    add("--device", default="auto", help=OPTIONS["device"].help)
-    add("--threads", type=int, metavar="N")
-    add_data_options(parser)
-    parser.epilog = "Data options default to those that the board was made with."
+    add_board_data_options(parser)
 
 
 def run(options: Namespace) -> int:

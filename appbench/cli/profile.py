@@ -1,7 +1,10 @@
+"""`appbench profile`: measure a board's models again, on this machine."""
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from appbench.cli.options import add_log_options, log_options
+from appbench.benchmark.request import Request
+from appbench.cli.options import add_board_data_options, request_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -9,16 +12,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--models", metavar="A,B", help="the rows to measure (default: all); file.py:Class for your own"
     )
-    parser.add_argument("--data", metavar="PATH", help="the board's data, if `bench` was given it too")
-    parser.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
-    parser.add_argument("--threads", type=int, metavar="N")
-    add_log_options(parser)
+    add_board_data_options(parser)
 
 
 def run(options: Namespace) -> None:
-    from appbench.benchmark.profile import profile_board
+    from appbench.benchmark.board_data import board_data
     from appbench.reports import print_leaderboard
+    from appbench.results.board import Board
+
+    running, board = Request(device=options.device, threads=options.threads), Board.open(options.folder, options.board)
+    given = {
+        key: value for key, value in request_options(options).items() if key not in ("models", "device", "threads")
+    }
+    data = board_data(board, given)  # before torch loads, so that a mistake in it is reported at once
+    from appbench.benchmark.profile import profile_board
 
     models = options.models.split(",") if options.models else None
-    reading = log_options(options)
-    print_leaderboard(profile_board(options.folder, models, options.data, reading, options.device, options.threads))
+    print_leaderboard(profile_board(board, data[0], models, running.device, running.threads))

@@ -11,6 +11,7 @@ from appbench import NextAppModule, UserError
 from appbench.cli import main
 from appbench.results.board import Board
 from appbench.results.preloading import Preloading
+from datamodules.simulator import write_lsapp
 
 
 class Next(NextAppModule):
@@ -145,3 +146,10 @@ def test_mistakes_are_refused(bench, capsys):
     with pytest.raises(UserError, match="Did you mean 'dataset'"):
         appbench.preload("out", datset="demo")
     assert not Path("out/preload.csv").exists()
+
+
+def test_a_board_with_no_experiment_file_still_knows_its_named_dataset(project):
+    files = write_lsapp(project / "files", rows=20_000)
+    appbench.bench("lsapp", data=files, models="mru", out="out")
+    Path("out/experiment.toml").unlink()
+    assert "mru" in appbench.preload("out", data=files)["model"]

@@ -130,9 +130,10 @@ def test_records_must_come_in_order(results):
 def test_profile_adds_onnx_latency_to_the_board(results, capsys):
     pytest.importorskip("onnxruntime")
     out, mine = str(results / "out"), f"{results}/my_model.py:MyModel"
-    assert main(["profile", out]) == 1
-    assert "--data" in capsys.readouterr().err
-    assert main(["profile", out, "--data", str(results / "log.csv"), "--models", f"mru,{mine}"]) == 0
+    assert main(["profile", out, "--dataset", "demo"]) == 1
+    assert "not the data that the board scored" in capsys.readouterr().err
+    assert main(["profile", out, "--data", str(results / "log.csv"), "--models", "mru"]) == 0
+    assert main(["profile", out, "--models", mine]) == 0
     assert "cannot be exported" in capsys.readouterr().err
     table = pl.read_csv(results / "out/leaderboard.csv").filter(pl.col("onnx_latency_p50_ms") > 0)
     assert table["model"].to_list() == ["my_model.py:MyModel"]
