@@ -159,12 +159,10 @@ def replay_board(
 ) -> "tuple[Preloading, list[str]]":
     """With the labels of the rows that failed."""
     from appbench.benchmark.board_data import board_data
+    from appbench.benchmark.preload import preload_board
     from appbench.results.board import Board
     from appbench.results.preloading import parse_slots
 
     running = Request.of({name: options.pop(name) for name in ("device", "threads") if name in options})
     sizes, found = parse_slots(slots), Board.open(Path(folder).expanduser(), board)
-    data = board_data(found, options)  # before torch loads, so that a mistake in it is reported at once
-    from appbench.benchmark.preload import preload_board
-
-    return preload_board(found, data, sizes, models, running.device, running.threads)
+    return preload_board(found, board_data(found, options), sizes, models, running.device, running.threads)

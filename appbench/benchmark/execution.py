@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 from appbench.benchmark.executors import InProcess, executor_for
 from appbench.benchmark.experiment import ExperimentFile
+from appbench.benchmark.imports import import_large
 from appbench.benchmark.live_runs import LiveRuns
 from appbench.benchmark.planning import Plan, PlannedRow, choice_of
 from appbench.benchmark.request import ModelChoice
 from appbench.benchmark.rows import RowMaker, TaskFailed
 from appbench.benchmark.settings import format_settings
 from appbench.benchmark.status import Status
-from appbench.modeling.predictions import Predictions
-from appbench.modeling.ranks import GOAL
+from appbench.modeling.ranks import GOAL, METRICS
 from appbench.reports import write_reports
 from appbench.results.board import Board, Entry
 from appbench.results.further_metrics import add_metrics
@@ -26,6 +26,7 @@ from appbench.results.leaderboard import Leaderboard
 from appbench.results.lock import UNFINISHED, exclusive
 from appbench.results.placing import Label, place
 from appbench.results.stored import Damaged, write_record
+from appbench.results.user_scores import user_scores
 from appbench.tracking import Tracker
 from appbench.training.quiet import quiet
 from datamodules.errors import explain
@@ -58,6 +59,8 @@ class Benchmark:
             name = self._enter(choice, label, entry)
             self.status.say(f"{name}: {entry.state}. {entry.note}")
         to_train = [row for row in plan.rows if plan.missing(row)]
+        if to_train:
+            import_large("lightning")
         self.status.expect({row: plan.cost(row) for row in plan.rows})
         for row, entry in self._finished_rows(executor):
             self.entries[row] = entry
@@ -160,7 +163,7 @@ class Benchmark:
     def _outcome(self, entry: Entry) -> str:
         if not entry.runs:
             return f"failed. {entry.note}"
-        scores = Predictions.pool(self.board.predictions(entry)).ranks.means()
+        scores = dict(zip(METRICS, user_scores(self.board, entry).by_seed.mean(0), strict=True))
         return f"ACC@1 {scores['acc@1']:.2f}, MRR@5 {scores['mrr@5']:.2f}"
 
     def _log_failure(self, row: PlannedRow, error: BaseException) -> str:

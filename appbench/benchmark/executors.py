@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in local processes, or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -12,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 
+from appbench.benchmark.imports import import_large
 from appbench.benchmark.planning import Plan
 from datamodules.errors import UserError
 
@@ -92,6 +94,8 @@ def _serve(device: str) -> None:
         torch.cuda.set_device(device)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.freeze()
+    import_large("lightning")
 
 
 def _end_with_parent() -> None:

@@ -2,7 +2,9 @@
 
 import json
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,10 +18,27 @@ from datamodules.event_log import EventLog
 from datamodules.storage import atomic, cache_dir, digest
 from datamodules.user_code import OUR_PACKAGES
 
+_began_fresh = ContextVar("began_fresh", default=False)
+
+
+def _is_fresh() -> bool:
+    """Once models are imported, they may have been changed in memory, or their files edited since."""
+    return _began_fresh.get() or "appbench.modeling.module" not in sys.modules
+
+
+@contextmanager
+def planning_together() -> Iterator[None]:
+    """Inside, every plan's models are remembered, although the first plan imports them."""
+    token = _began_fresh.set(_is_fresh())
+    try:
+        yield
+    finally:
+        _began_fresh.reset(token)
+
 
 def remembered_models(request: Request, scored_on: EventLog) -> tuple[list[ModelSpec], list[tuple[ModelChoice, Entry]]]:
     """What `resolve_models` gives. A user's code may depend on anything, so it is always asked again."""
-    if "appbench.modeling.module" in sys.modules or has_plug_ins():
+    if not _is_fresh() or has_plug_ins():
         return resolve_models(request, scored_on)
     path = cache_dir() / "models" / f"{_key(request, scored_on)}.json"
     with suppress(OSError, KeyError, TypeError, ValueError):

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from appbench.benchmark.imports import import_large
 from appbench.benchmark.request import ModelChoice, Request
 from appbench.benchmark.settings import apply_settings, is_range, settings_by_model
 from appbench.modeling.config import Choice, Config, Range, WindowConfig
@@ -44,6 +45,7 @@ class ModelSpec:
 
 def resolve_models(request: Request, scored_on: EventLog) -> tuple[list[ModelSpec], list[tuple[ModelChoice, Entry]]]:
     """The models that load, cheapest first, and the rows of those that do not."""
+    import_large("lightning")
     found, absent = [], []
     for choice in _expanded(request.choices):
         try:

@@ -1,6 +1,7 @@
 """From a request to a plan: its rows, their runs, and which of those are missing. Planning writes nothing."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from appbench.benchmark.request import ModelChoice, Request
 from appbench.benchmark.runs import RunSpec, UserCallbacks
 from appbench.benchmark.settings import is_range
 from appbench.modeling.metrics import Metric, find_metrics
-from appbench.results.board import BoardRecord, Entry
+from appbench.modeling.ranks import GOAL
+from appbench.results.board import Board, BoardRecord, Entry
 from appbench.results.further_metrics import check_metric_names
 from appbench.results.identity import Budget, Identity
 from appbench.results.placing import Label
-from appbench.results.run import Run
+from appbench.results.run import Run, RunRecord
+from appbench.results.stored import Damaged
 from appbench.training.acceleration import EAGER, Acceleration
 from appbench.training.devices import usable_devices
 from appbench.training.stopping import Stopping
@@ -34,6 +37,8 @@ class PlannedRow:
     """Seed 0 on the first fold, with the settings from before any tuning."""
     trained_on: list[DataSpec]
     """For each fold."""
+    trials: list[Run] = field(default_factory=list)
+    """All of its trials, if an earlier command finished them."""
 
     @property
     def budget(self) -> Budget:
@@ -69,13 +74,14 @@ class Plan:
         )
 
     def missing(self, row: PlannedRow) -> list[RunSpec]:
-        """The row's runs that are not in the results folder. Tuning may change which those are."""
-        return [spec for folds in row.runs() for spec in folds if not Run(self.out / "runs" / spec.name).exists]
+        """The row's runs that are not in the results folder. Unfinished tuning may change which those are."""
+        config = best_trial(row.trials).config if row.trials else None
+        return [spec for folds in row.runs(config) for spec in folds if not Run(self.out / "runs" / spec.name).exists]
 
     def cost(self, row: PlannedRow) -> float:
         """Rough time that the row will take, in the units of a model's `cost`."""
         runs = len(self.missing(row))
-        return row.model.cost * (runs + 0.7 * row.budget.trials) if runs else 0
+        return row.model.cost * (runs + 0.7 * (row.budget.trials - len(row.trials))) if runs else 0
 
 
 def plan(request: Request, trained_on: Source, scored_on: Source) -> Plan:
@@ -94,6 +100,7 @@ def plan(request: Request, trained_on: Source, scored_on: Source) -> Plan:
     absent = [(choice, Label([choice.name or entry.identity.model]), entry) for choice, entry in unloaded]
     callbacks = UserCallbacks(request.callbacks)
     rows: list[PlannedRow] = []
+    earlier = _earlier_entries(out, board.id)
     for model in models:
         row = _plan_row(model, request, trained if model.is_fitted else scored, scored[0], devices[0], callbacks, out)
         if model.unsuitable:
@@ -101,7 +108,7 @@ def plan(request: Request, trained_on: Source, scored_on: Source) -> Plan:
             absent.append((choice_of(row), row.label, entry))
         else:
             _refuse_twins(row, rows)
-            rows.append(row)
+            rows.append(replace(row, trials=_finished_trials(row, earlier, out)))
     return Plan(request, out, board, rows, absent, scored, metrics, devices)
 
 
@@ -110,6 +117,30 @@ def choice_of(row: PlannedRow) -> ModelChoice:
     code = row.model.code
     reference = f"{code.path}:{code.name.rpartition(':')[2]}" if code.path else code.name
     return ModelChoice(reference if code.path or code.is_registered else code.load(), settings=row.model.given)
+
+
+def best_trial(trials: list[Run]) -> RunRecord:
+    whole = (trial.record for trial in trials if not trial.record.pruned)
+    return max(whole, key=lambda record: record.validation[GOAL])
+
+
+def _earlier_entries(out: Path, id: str) -> list[Entry]:
+    with suppress(Damaged):
+        if id in Board.ids(out):
+            return list(Board.open(out, id).record.entries.values())
+    return []
+
+
+def _finished_trials(row: PlannedRow, earlier: list[Entry], out: Path) -> list[Run]:
+    """A search is decided by its first trial and its ranges, so Optuna need not be asked what it tried."""
+    for entry in earlier:
+        trials = [Run(out / trial) for trial in entry.trials]
+        none_failed = len(trials) == entry.identity.budget.trials
+        if none_failed and 0 < row.budget.trials <= len(trials) and entry.identity.setup == row.identity.setup:
+            with suppress(Damaged):
+                if trials[0].path.name == row.first_run.name and all(trial.record for trial in trials):
+                    return trials[: row.budget.trials]
+    return []
 
 
 def _plan_row(

@@ -1,6 +1,7 @@
 """The steps to one row of the board: tune, train each seed and fold, and score. Whatever is on disk, whole, is kept."""
 
 import errno
+import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, as_completed
 from dataclasses import dataclass, replace
@@ -9,10 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from appbench.benchmark.live_runs import LiveRuns
-from appbench.benchmark.planning import Plan, PlannedRow
+from appbench.benchmark.planning import Plan, PlannedRow, best_trial
 from appbench.benchmark.runs import RunSpec
 from appbench.benchmark.status import Status
-from appbench.modeling.ranks import GOAL
 from appbench.results.board import Entry
 from appbench.results.lock import UNFINISHED
 from appbench.results.run import Run, RunRecord, check_archive
@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # a command with nothing left to do never imports Lightning
     from appbench.tracking.live import LiveLogger
 
 RunResult = tuple[RunRecord, bytes]
+JOURNAL = "studies.log"
 
 
 class TaskFailed(Exception):
@@ -51,7 +52,7 @@ class RowMaker:
 
     def make(self) -> Entry:
         trials = self._tune()
-        specs = self.row.runs(_best(trials).config if trials else None)
+        specs = self.row.runs(best_trial(trials).config if trials else None)
         scored = [pair for folds in specs for pair in zip(folds, range(len(folds)), strict=True)]
         self._do([self._training(spec) for spec, _ in scored if not self._is_whole(self.run(spec))])
         self._do([self._scoring(spec, fold) for spec, fold in scored if not self._is_scored(spec, fold)])
@@ -71,6 +72,8 @@ class RowMaker:
     def _tune(self) -> list[Run]:
         if not self.row.budget.trials:
             return []
+        if self.row.trials and self._is_in_journal(self.row.trials):
+            return self.row.trials
         from appbench.training.tuning import Search
 
         first, search = self.row.first_run, Search(self.row.model.space)
@@ -91,15 +94,22 @@ class RowMaker:
                     continue  # such as a rate so high that it diverges
             search.tell(trial.record)
             trials.append(trial)
-            weights = {key: value for key, value in weights.items() if key == _best(trials).key}
-        study = f"{self.row.label.text()} {digest([trial.path.name for trial in trials])[:6]}"
-        search.save(self.plan.out / "studies.log", study, self.status.say)
+            weights = {key: value for key, value in weights.items() if key == best_trial(trials).key}
+        search.save(self.plan.out / JOURNAL, self._study_name(trials), self.status.say)
         # The best trial is the first run, which need not train again.
-        best = _best(trials)
+        best = best_trial(trials)
         spec = replace(first, config=best.config)
         if best.key in weights and not self.run(spec).exists:
             self._keep_run(spec, (replace(best, key=spec.key), weights[best.key]))
         return trials
+
+    def _study_name(self, trials: list[Run]) -> str:
+        return f"{self.row.label.text()} {digest([trial.path.name for trial in trials])[:6]}"
+
+    def _is_in_journal(self, trials: list[Run]) -> bool:
+        """Whether Optuna's file has their study, and was not cut short."""
+        text = journal.read_bytes() if (journal := self.plan.out / JOURNAL).exists() else b""
+        return text.endswith(b"\n") and json.dumps(self._study_name(trials)).encode() in text
 
     def _do(self, tasks: Sequence[Task]) -> None:
         """Each result is stored as soon as it arrives, whatever becomes of the others."""
@@ -184,8 +194,3 @@ class RowMaker:
         self.run(spec, "trials").create(trained[0])
         weights[spec.key] = trained[1]
         self._checkpoint(spec).unlink(missing_ok=True)
-
-
-def _best(trials: list[Run]) -> RunRecord:
-    whole = (trial.record for trial in trials if not trial.record.pruned)
-    return max(whole, key=lambda record: record.validation[GOAL])

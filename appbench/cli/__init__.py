@@ -1,6 +1,7 @@
 """The `appbench` command. Each subcommand is a module with `add_arguments` and `run`, which imports what is heavy."""
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -35,7 +36,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        gc.freeze()  # the process is the command's own; see `import_large`
     parser = _Parser(prog="appbench", description="The benchmark suite for next-app prediction.")
     parser.add_argument("--version", action="version", version=version("appbench"))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

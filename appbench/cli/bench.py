@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from appbench.api import run_benchmark
+from appbench.benchmark.imports import import_large
 from appbench.benchmark.request import MODELS, RUNNING, Request
 from appbench.cli.options import add_data_options, add_request_options, request_options
 
@@ -31,6 +32,7 @@ def given_options(options: Namespace) -> dict[str, Any]:
 
 
 def run(options: Namespace) -> int:
+    import_large("appbench.benchmark.execution")
     from appbench.reports import print_leaderboard
 
     benchmark = run_benchmark(Request(**given_options(options)))

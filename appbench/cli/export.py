@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from appbench.benchmark.imports import import_large
 from appbench.cli.options import add_run_options
 
 
@@ -10,6 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    import_large("lightning")
     from appbench.serving.export import export
     from appbench.serving.trained import Trained
 

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from appbench.benchmark.imports import import_large
 from appbench.modeling.config import Choice
 from appbench.modeling.registry import MissingDependency, find_model, members, registered
 
@@ -10,6 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    import_large("lightning")
     if options.model:
         _show(options.model)
     else:

@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
+from appbench.benchmark.imports import import_large
 from appbench.cli.options import add_log_options, add_run_options, log_options
 from datamodules.errors import UserError
 from datamodules.preparation import open_dataset
@@ -23,6 +24,7 @@ def run(options: Namespace) -> None:
         raise UserError("Give the records to predict from: --data recent.csv.")
     at = None if options.at is None else _time(options.at)
     dataset = open_dataset(options.dataset, options.data, log_options(options))
+    import_large("lightning")
     from appbench.serving.predictor import Predictor
 
     predictor = Predictor.load(options.run, options.model)

@@ -12,7 +12,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the --out folder of `appbench bench`")
     add("--slots", default=SLOTS, metavar="N,N", help="how many apps stay in memory (default: 4,8)")
-    add("--models", metavar="A,B", help="the rows to replay (default: all); file.py:Class for your own")
+    add(
+        "--models",
+        metavar="A,B",
+        help="the rows to replay (default: those not yet replayed); file.py:Class for your own",
+    )
     add_board_data_options(parser)
 
 

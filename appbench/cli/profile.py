@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from appbench.benchmark.imports import import_large
 from appbench.benchmark.request import Request
 from appbench.cli.options import add_board_data_options, request_options
 
@@ -25,6 +26,7 @@ def run(options: Namespace) -> None:
         key: value for key, value in request_options(options).items() if key not in ("models", "device", "threads")
     }
     data = board_data(board, given)  # before torch loads, so that a mistake in it is reported at once
+    import_large("lightning")
     from appbench.benchmark.profile import profile_board
 
     models = options.models.split(",") if options.models else None

@@ -2,6 +2,7 @@
 
 import shutil
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from appbench.modeling.predictions import Predictions
 from appbench.results.migrations import migrate_run
 from appbench.results.stored import Damaged, read_record, write_record
-from datamodules.storage import atomic
+from datamodules.storage import atomic, cache_dir, digest
 
 _UNREADABLE = (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError, zlib.error)
 
@@ -184,10 +185,19 @@ def load_predictions(path: Path, without: tuple[str, ...] = ()) -> Predictions:
 
 
 def check_archive(path: Path) -> None:
-    """Weights, checkpoints and predictions are all zip files, whose checksums show any damage."""
+    """Weights, checkpoints and predictions are all zip files, whose checksums show any damage.
+
+    The cache folder has a mark for each content that has passed, so that it is unpacked only once.
+    """
     try:
+        mark = cache_dir() / "checked" / digest(path)
+        with suppress(OSError):
+            if mark.exists():
+                return
         with ZipFile(path) as archive:
             if archive.testzip():
                 raise Damaged(path)
     except _UNREADABLE as error:
         raise Damaged(path) from error
+    with suppress(OSError), atomic(mark) as scratch:
+        scratch.touch()

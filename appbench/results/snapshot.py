@@ -78,9 +78,7 @@ def _stored(row: Row) -> dict[str, Any]:
 
 def _row(label: str, board: BoardRecord, version: int, runs: Any, trials: Any, costs: Any, scores: Any) -> Row:
     runs, trials = ([RunRecord(**migrate_run(version, run)) for run in each] for each in (runs, trials))
-    scores = {name: np.array(value) if isinstance(value, list) else value for name, value in scores.items()}
-    scores["events_read"] = None if scores["events_read"] is None else tuple(scores["events_read"].tolist())
-    return Row(label, board.entries[label], runs, trials, costs and Costs(**costs), UserScores(**scores))
+    return Row(label, board.entries[label], runs, trials, costs and Costs(**costs), UserScores.parse(scores))
 
 
 def _plain(value: Any) -> Any:

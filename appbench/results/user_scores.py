@@ -1,10 +1,12 @@
 """One row's predictions, reduced to the few sums that a leaderboard needs."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,8 +19,11 @@ from appbench.results.run import load_predictions
 from appbench.results.statistics import Floats
 from appbench.results.stored import Damaged
 from datamodules.event_log import Ints
+from datamodules.storage import atomic, cache_dir, digest
 
 _DEPTH = max(int(metric.split("@")[1]) for metric in METRICS)
+_CODE = digest(*sorted(Path(__file__).parent.glob("*.py")), *sorted(Path(__file__).parents[1].glob("modeling/*.py")))
+"""Covers all that turns predictions into scores."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +66,12 @@ class UserScores:
         bins = np.stack([calibration_bins(seed) for seed in seeds]) if targets.has("top_probability") else None
         return cls(np.array(by_seed), sums[sizes > 0], sizes[sizes > 0], breakdowns, counts, read, days, bins)
 
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        """From JSON, which has lists for its arrays."""
+        fields: Any = {name: np.array(value) if isinstance(value, list) else value for name, value in values.items()}
+        return cls(**fields | {"events_read": values["events_read"] and tuple(values["events_read"])})
+
     @property
     def goal_sums(self) -> Floats:
         """[users]"""
@@ -82,8 +93,15 @@ def user_scores(board: Board, entry: Entry) -> UserScores:
 
 @lru_cache(256)
 def _read(files: tuple[tuple[Path, ...], ...], _modified: tuple[int, ...]) -> UserScores:
+    """Kept in the cache folder by the files' content, since unpacking them takes far longer than hashing them."""
+    path = cache_dir() / "scores" / f"{digest(_CODE, *(digest(*folds) for folds in files))}.json"
+    with suppress(OSError, AttributeError, KeyError, TypeError, ValueError):
+        return UserScores.parse(json.loads(path.read_bytes()))
     unused = "probability", "current"
-    return UserScores.of([Predictions.pool([load_predictions(file, unused) for file in folds]) for folds in files])
+    scores = UserScores.of([Predictions.pool([load_predictions(file, unused) for file in folds]) for folds in files])
+    with suppress(OSError), atomic(path) as scratch:
+        scratch.write_text(json.dumps(vars(scores), default=np.ndarray.tolist))
+    return scores
 
 
 def _by_day(targets: Predictions, values: Floats) -> dict[str, dict[str, float]]:

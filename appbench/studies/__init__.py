@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from appbench.benchmark.imports import import_large
 from appbench.studies.definition import Definition
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ class Study(Definition):
 
     def run(self, dataset: Any = None, **options: Any) -> "Findings":
         """Do what `appbench study` does. The options are those of `appbench.bench`."""
+        import_large("appbench.studies.findings")
         from appbench.studies.findings import conduct
 
         return conduct(self, options if dataset is None else {"dataset": dataset, **options})

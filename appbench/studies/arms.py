@@ -5,23 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from appbench.analysis.convergence import MarkovUsers
 from appbench.benchmark.data import Source, read_sources
 from appbench.benchmark.execution import Benchmark, execute
 from appbench.benchmark.experiment import IN_PYTHON, ROW_KEYS, WITHHELD
 from appbench.benchmark.planning import Plan, PlannedRow, plan
 from appbench.benchmark.request import ModelChoice, Request
-from appbench.modeling.module import NextAppModule
 from appbench.results.board import Board
 from appbench.results.further_metrics import add_metrics
 from appbench.results.leaderboard import Leaderboard, Row
 from appbench.studies.definition import Definition
-from appbench.training.weights import load_model
 from datamodules.errors import UserError
-from datamodules.module import NextAppDataModule
 from datamodules.preparation import prepare
+
+if TYPE_CHECKING:  # a finished study that draws only its boards never imports torch
+    from appbench.modeling.module import NextAppModule
+    from datamodules.module import NextAppDataModule
 
 
 @dataclass
@@ -67,13 +67,15 @@ class Arm:
         return sorted(self.leaderboard.rows, key=lambda row: list(self.planned).index(row.label))
 
     @cached_property
-    def data(self) -> NextAppDataModule:
+    def data(self) -> "NextAppDataModule":
         """The first fold of what was scored."""
         return self.plans[0].scored_on[0].module()
 
     @cached_property
-    def models(self) -> dict[str, NextAppModule]:
+    def models(self) -> "dict[str, NextAppModule]":
         """Each row's first seed on the first fold, on the CPU."""
+        from appbench.training.weights import load_model
+
         runs = {row.label: self.leaderboard.board.runs(row.entry)[0][0] for row in self.rows}
         return {
             name: load_model(self.planned[name].model.code.load(), run.weights, run.vocabulary.apps)
@@ -146,6 +148,8 @@ def _request(options: dict[str, Any]) -> Request:
 def plan_arms(study: Definition, name: str, asked: list[Request]) -> list[Arm]:
     """Checks everything, and trains nothing."""
     if study.simulate:
+        from appbench.analysis.convergence import MarkovUsers
+
         source = Source(prepare(MarkovUsers(**study.simulate), asked[0].protocol))
         return [Arm(name, [plan(request, source, source) for request in asked])]
     if not study.transfer:

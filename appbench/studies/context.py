@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from appbench.benchmark.data import DataSpec, read_sources
 from appbench.benchmark.request import Request
 from appbench.reports import tables
 from appbench.studies.arms import Arm
 from appbench.studies.definition import Definition
-from datamodules.module import NextAppDataModule
+
+if TYPE_CHECKING:
+    from datamodules.module import NextAppDataModule
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class StudyContext:
     """A study of the data alone has none."""
 
     @cached_property
-    def data(self) -> NextAppDataModule:
+    def data(self) -> "NextAppDataModule":
         if self.arms:
             return self.arms[0].data
         request = self.request

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 
+from appbench.benchmark.model_cache import planning_together
 from appbench.reports import write_reports
 from appbench.reports.site import write_site
 from appbench.reports.summary import Summary
@@ -27,7 +28,8 @@ class Findings:
 
 def conduct(study: Definition, options: dict[str, Any]) -> Findings:
     asked = requests(study, options)
-    arms = [arm for name in asked for arm in plan_arms(study, name, asked[name])] if study.has_models else []
+    with planning_together():
+        arms = [arm for name in asked for arm in plan_arms(study, name, asked[name])] if study.has_models else []
     context = StudyContext(study, next(iter(asked.values()))[0], arms)
     drawings = {name: find_drawing(name, context) for name in study.draw}
 

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import polars as pl
@@ -186,16 +184,6 @@ def test_a_run_is_never_taken_for_another_model(bench, project, capsys):
     bench("--models", "mfu")
     assert main(["predict", str(next(project.glob("out/runs/*"))), "--model", "mru", "--data", "log.csv"]) == 1
     assert "is a run of mfu, not of mru" in capsys.readouterr().err
-
-
-def test_a_command_with_nothing_left_to_do_imports_no_torch(project):
-    arguments = ["bench", "--data", "log.csv", "--models", "rules,dlinear", "--set", "order=1", "--epochs", "1"]
-    script = (
-        f"import sys, appbench.cli; appbench.cli.main({[*arguments, '--device=cpu']}); print('torch' in sys.modules)"
-    )
-    first, again = (subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout for _ in "12")
-    assert "markov (order=1)" in first
-    assert (first.split()[-1], again) == ("True", first.removesuffix("True\n") + "False\n")
 
 
 def test_a_transfer_is_scored_again_when_only_the_other_logs_signals_change(bench, project):

@@ -1,0 +1,25 @@
+"""Importing large libraries, which is most of the wait in a short command."""
+
+import gc
+import sys
+from importlib import import_module
+
+
+def import_large(module: str) -> None:
+    """Import it with the garbage collector paused, since the many objects that it makes last as long as the process.
+
+    In a process that has frozen its objects, as the command's has, these stay frozen too. No collection visits them
+    again, not even those at exit.
+    """
+    if module in sys.modules:
+        return
+    stays_frozen, was_enabled = gc.get_freeze_count() > 0, gc.isenabled()
+    gc.disable()
+    try:
+        import_module(module)
+    finally:
+        gc.freeze()
+        if not stays_frozen:
+            gc.unfreeze()  # into the oldest generation, with no collection on the way
+        if was_enabled:
+            gc.enable()
