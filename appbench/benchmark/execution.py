@@ -192,6 +192,8 @@ def execute(plan: Plan, executor: Executor | None = None) -> Benchmark:
     benchmark = Benchmark(plan, board, Tracker(request.wandb_project, request.wandb_entity))
     status = benchmark.status
     benchmark.tracker.say = status.say
+    if any(row.needs_tuning for row in plan.rows):
+        import_module("optuna")  # before it is made quiet, since importing it sets its log level
     with (
         executor or executor_for(plan) as workers,
         exclusive(plan.out, status.say),

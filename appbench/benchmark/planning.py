@@ -1,5 +1,6 @@
 """From a request to a plan: its rows, their runs, and which of those are missing. Planning writes nothing."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,6 +28,9 @@ from datamodules.errors import UserError, without_paths
 from datamodules.storage import digest
 from datamodules.summary import summarise
 
+JOURNAL = "studies.log"
+"""Optuna's file of the folder's studies."""
+
 
 @dataclass(frozen=True, eq=False)
 class PlannedRow:
@@ -43,6 +47,13 @@ class PlannedRow:
     @property
     def budget(self) -> Budget:
         return self.identity.budget
+
+    @property
+    def needs_tuning(self) -> bool:
+        return len(self.trials) < self.budget.trials
+
+    def study_name(self, trials: list[Run]) -> str:
+        return f"{self.label.text()} {digest([trial.path.name for trial in trials])[:6]}"
 
     def runs(self, config: dict[str, Any] | None = None) -> list[list[RunSpec]]:
         """For each seed, a run for each fold."""
@@ -134,13 +145,19 @@ def _earlier_entries(out: Path, id: str) -> list[Entry]:
 def _finished_trials(row: PlannedRow, earlier: list[Entry], out: Path) -> list[Run]:
     """A search is decided by its first trial and its ranges, so Optuna need not be asked what it tried."""
     for entry in earlier:
-        trials = [Run(out / trial) for trial in entry.trials]
-        none_failed = len(trials) == entry.identity.budget.trials
-        if none_failed and 0 < row.budget.trials <= len(trials) and entry.identity.setup == row.identity.setup:
+        trials = [Run(out / trial) for trial in entry.trials[: row.budget.trials]]
+        is_complete = 0 < row.budget.trials <= len(entry.trials) == entry.identity.budget.trials
+        if is_complete and (trials[0].path.name, entry.identity.setup) == (row.first_run.name, row.identity.setup):
             with suppress(Damaged):
-                if trials[0].path.name == row.first_run.name and all(trial.record for trial in trials):
-                    return trials[: row.budget.trials]
+                if all(trial.record for trial in trials) and _has_study(out / JOURNAL, row.study_name(trials)):
+                    return trials
     return []
+
+
+def _has_study(journal: Path, name: str) -> bool:
+    """A journal that was cut short has none."""
+    text = journal.read_bytes() if journal.exists() else b""
+    return text.endswith(b"\n") and json.dumps(name).encode() in text
 
 
 def _plan_row(

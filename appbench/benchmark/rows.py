@@ -1,7 +1,6 @@
 """The steps to one row of the board: tune, train each seed and fold, and score. Whatever is on disk, whole, is kept."""
 
 import errno
-import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, as_completed
 from dataclasses import dataclass, replace
@@ -10,21 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from appbench.benchmark.live_runs import LiveRuns
-from appbench.benchmark.planning import Plan, PlannedRow, best_trial
+from appbench.benchmark.planning import JOURNAL, Plan, PlannedRow, best_trial
 from appbench.benchmark.runs import RunSpec
 from appbench.benchmark.status import Status
 from appbench.results.board import Entry
 from appbench.results.lock import UNFINISHED
 from appbench.results.run import Run, RunRecord, check_archive
 from appbench.results.stored import Damaged
-from datamodules.storage import digest
 
 if TYPE_CHECKING:  # a command with nothing left to do never imports Lightning
     from appbench.benchmark.tasks import RunContext
     from appbench.tracking.live import LiveLogger
 
 RunResult = tuple[RunRecord, bytes]
-JOURNAL = "studies.log"
 
 
 class TaskFailed(Exception):
@@ -70,9 +67,7 @@ class RowMaker:
         return Run(self.plan.out / kind / spec.name)
 
     def _tune(self) -> list[Run]:
-        if not self.row.budget.trials:
-            return []
-        if self.row.trials and self._is_in_journal(self.row.trials):
+        if not self.row.needs_tuning:
             return self.row.trials
         from appbench.training.tuning import Search
 
@@ -95,21 +90,13 @@ class RowMaker:
             search.tell(trial.record)
             trials.append(trial)
             weights = {key: value for key, value in weights.items() if key == best_trial(trials).key}
-        search.save(self.plan.out / JOURNAL, self._study_name(trials), self.status.say)
+        search.save(self.plan.out / JOURNAL, self.row.study_name(trials), self.status.say)
         # The best trial is the first run, which need not train again.
         best = best_trial(trials)
         spec = replace(first, config=best.config)
         if best.key in weights and not self.run(spec).exists:
             self._keep_run(spec, (replace(best, key=spec.key), weights[best.key]))
         return trials
-
-    def _study_name(self, trials: list[Run]) -> str:
-        return f"{self.row.label.text()} {digest([trial.path.name for trial in trials])[:6]}"
-
-    def _is_in_journal(self, trials: list[Run]) -> bool:
-        """Whether Optuna's file has their study, and was not cut short."""
-        text = journal.read_bytes() if (journal := self.plan.out / JOURNAL).exists() else b""
-        return text.endswith(b"\n") and json.dumps(self._study_name(trials)).encode() in text
 
     def _do(self, tasks: Sequence[Task]) -> None:
         """Each result is stored as soon as it arrives, whatever becomes of the others."""

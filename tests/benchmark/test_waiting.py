@@ -24,8 +24,9 @@ print(json.dumps(list(sys.modules)))
 
 
 def in_a_new_process(*commands):
-    """What the commands print, and the modules that they import."""
-    done = subprocess.run([sys.executable, "-c", SCRIPT, *commands], stdout=subprocess.PIPE, text=True, check=True)
+    """What the commands print, and the modules that they import. Optuna, which loads late, must stay quiet."""
+    done = subprocess.run([sys.executable, "-c", SCRIPT, *commands], capture_output=True, text=True)
+    assert done.returncode == 0 and "A new study created" not in done.stderr, done.stderr
     *printed, modules = done.stdout.splitlines()
     return printed, set(json.loads(modules))
 
