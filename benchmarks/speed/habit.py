@@ -1,6 +1,7 @@
-"""Time one streamed prediction of Habit, state update included, beside MISApp's, on one thread and simulated events.
+"""Time Habit on one thread and simulated events.
 
-Exits with 1 if Habit is the slower.
+One streamed prediction, state update included, is set beside MISApp's, and a training step on sampled candidates beside
+one on all. Exits with 1 if either is the slower of its pair.
 """
 
 import argparse
@@ -9,13 +10,14 @@ from functools import partial
 
 import numpy as np
 import torch
-from timing import seconds
+from timing import seconds, side_by_side, training_step
 
 from appbench import Event, Schema
 from appbench.modeling.portable import with_queries
 from appbench.models.habit import Habit, UserState
 from appbench.models.misapp import MISApp
 from appbench.training.process import configure_process
+from datamodules import NextAppDataModule, open_dataset, prepare
 
 APPS, USED = 1_700, 100
 TURN = 100  # predictions before the other model's turn
@@ -33,13 +35,7 @@ def simulated_events(count: int) -> list[Event]:
 
 
 @torch.inference_mode()
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--suggest", action="store_true", help="tell both models the moment of asking")
-    options = parser.parse_args()
-    configure_process(1)
-
+def streaming_is_quicker(options: argparse.Namespace) -> bool:
     schema = Schema(APPS, 1, query_at_target=options.suggest)
     habit = Habit(schema, Habit.Config())
     models = {"habit": habit, "misapp": MISApp(schema, MISApp.Config())}
@@ -62,7 +58,29 @@ def main() -> int:
         weights = sum(weight.numel() for weight in models[name].parameters())
         print(f"{name:8}median {np.median(taken):.3f} ms, p95 {np.percentile(taken, 95):.3f} ms, {weights:,} weights")
     print(f"Habit's state is {UserState(habit.statistics).records.nbytes:,} bytes per user")
-    return int(np.median(times["habit"]) >= np.median(times["misapp"]))
+    return bool(np.median(times["habit"]) < np.median(times["misapp"]))
+
+
+def sampling_is_quicker(rounds: int) -> bool:
+    data, steps = NextAppDataModule(prepare(open_dataset("demo"))), {}
+    for name, config in {"sampled": Habit.Config(), "all": Habit.Config(stride=1)}.items():
+        model = Habit(data.schema, config)
+        part = data.part(data.training_part(model))
+        # A small log would get smaller batches.
+        cut = model.view.loader(part, torch.Generator()).cut
+        steps[name] = training_step(model, [cut(torch.randperm(len(part))[: config.batch_size])])
+    sampled, whole = side_by_side(steps, 5 * rounds, warm_up=3).values()
+    print(f"A training step takes {sampled:.1f} ms, against {whole:.1f} on all candidates: {whole / sampled:.2f} times")
+    return sampled < whole
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--suggest", action="store_true", help="tell both models the moment of asking")
+    options = parser.parse_args()
+    configure_process(1)
+    return int(not all([streaming_is_quicker(options), sampling_is_quicker(options.rounds)]))
 
 
 if __name__ == "__main__":
