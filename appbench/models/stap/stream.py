@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Callable
 from copy import deepcopy
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,12 +14,35 @@ from appbench.models.stap.attention import attend
 from appbench.models.stap.closes import CLOSE_KIND, end_at_query, pause_before_next
 from appbench.models.stap.settings import SharedSettings
 from appbench.models.stap.shuffle import Shuffle, unshuffle
-from appbench.models.stap.tokens import Inputs
+from appbench.models.stap.tokens import Inputs, rotations
 from appbench.models.stap.transformer import Network, Transformer
 from datamodules.batches import Signal, SignalColumns
 from datamodules.query import Query
 
 CATCH_UP = 32  # events that the younger instance takes in at once, which costs far less than one by one
+
+
+class OneEvent:
+    """A `Transformer` for the two tokens of a single event, on the CPU. It shares the weights."""
+
+    def __init__(self, transformer: Transformer) -> None:
+        self.embed, self.frequencies = transformer.embed, transformer.frequencies
+        self.layers = [_arrays(layer[1:]) for layer in transformer.layers]
+        weight, bias = transformer.head
+        self.gain, self.head = _arrays((transformer.gain, (weight, torch.zeros(len(weight)) if bias is None else bias)))
+
+    def __call__(self, inputs: Inputs, cache: Tensor, event: int) -> Tensor:
+        """The logits after the window's `event`, whose keys and values it writes to an `Instance`'s `cache`."""
+        from appbench.models.stap import kernel  # Numba is slow to load, and a history taken in at once needs none
+
+        x, turn = self.embed(inputs).numpy()[0], rotations(inputs.time, self.frequencies).numpy()[0]
+        for layer, ((keys,), (values,)) in zip(self.layers, cache.numpy(), strict=True):
+            x = kernel.layer(x, turn, keys, values, 2 * event, int(layer is self.layers[-1]), *layer)
+        return torch.from_numpy(kernel.logits(x, self.gain, self.head)[0])
+
+
+def _arrays(weights: Any) -> Any:
+    return weights.detach().contiguous().numpy() if torch.is_tensor(weights) else tuple(map(_arrays, weights))
 
 
 class Instance:
@@ -47,10 +72,14 @@ class Instance:
         gap = event.gap if at else 0
         return [event.first, event.last, event.local, event.depth, gap, *reversed(self.indices[at : at + 3])]
 
-    def run(self, transformer: Transformer) -> Tensor:
+    def run(self, transformer: Transformer, one_event: OneEvent) -> Tensor:
         """Add to the cache what it lacks, and in any case the latest event. Returns the logits after that event."""
         count = len(self.events)
         start = min(self.cached, count - 1)
+        inputs = Inputs.of_rows(torch.from_numpy(np.array([self.row(event) for event in range(start, count)])))
+        self.cached = count
+        if start == count - 1:
+            return one_event(inputs, self.cache, start)
         at = torch.arange(2 * start, 2 * count)
 
         def attend_to_cache(depth: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -58,10 +87,7 @@ class Instance:
             keys[:, :, 2 * start :], values[:, :, 2 * start :] = key, value
             return attend(query, keys, values, at[-query.shape[2] :])
 
-        inputs = Inputs.of_rows(torch.tensor([self.row(event) for event in range(start, count)]))
-        logits = transformer(inputs, slice(-1, None), attend_to_cache)
-        self.cached = count
-        return logits[0]
+        return transformer(inputs, slice(-1, None), attend_to_cache)[0]
 
 
 class ISWI(Stream):
@@ -79,6 +105,7 @@ class ISWI(Stream):
         super().__init__(n_apps)
         self.config, self.shuffle, self.reads_closes = config, shuffle, reads_closes
         self.transformer = deepcopy(network).to(self.device)()
+        self.one_event = OneEvent(self.transformer)
         self.instances: deque[Instance] = deque()
         self.latest: Event | None = None
         """As it was observed, with its query."""
@@ -109,10 +136,10 @@ class ISWI(Stream):
 
     def scores(self) -> Tensor:
         logits = self.logits()
-        owner = [-1] * len(logits)
+        owner = np.full(len(logits), -1)
         for app, index in self.instances[0].shuffle.held.items():
             owner[index] = app
-        return unshuffle(logits, torch.tensor(owner), self.n_apps)
+        return unshuffle(logits, torch.from_numpy(owner), self.n_apps)
 
     @torch.no_grad()
     def logits(self) -> Tensor:
@@ -120,8 +147,8 @@ class ISWI(Stream):
         self._settle()
         older, younger = self.instances[0], self.instances[-1]
         if younger is not older and len(younger.events) - younger.cached >= CATCH_UP:
-            younger.run(self.transformer)
-        return older.run(self.transformer)
+            younger.run(self.transformer, self.one_event)
+        return older.run(self.transformer, self.one_event)
 
     def _settle(self) -> None:
         """Move the latest event's close token to its end, as that is known at its query."""
