@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from appbench.nn.dropout import Dropout, is_plain_cpu
 
 Activation = Callable[[Tensor], Tensor]
-BLOCK = 2**19  # hidden values that are worked on at once, so that they stay in a CPU's cache
 
 
 class FeedForward(nn.Module):
@@ -20,16 +18,7 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.activation is F.relu and self.dropout.active and is_plain_cpu(x):
-            return self._train_on_cpu(x.flatten(0, -2)).view_as(x)
+            hidden = self.expand(x.flatten(0, -2))
+            hidden.detach().mul_(self.dropout.kept(hidden.shape))  # unseen by autograd: ReLU passes a zero no gradient
+            return F.linear(hidden.relu_(), self.contract.weight / (1 - self.dropout.p), self.contract.bias).view_as(x)
         return self.contract(self.dropout(self.activation(self.expand(x))))
-
-    def _train_on_cpu(self, x: Tensor) -> Tensor:
-        """The same result. Dropout comes first and unseen by autograd, as ReLU passes no gradient to a zero anyway."""
-        width = self.expand.out_features
-        rows, blocks = max(1, BLOCK // width), []
-        weight = self.contract.weight / (1 - self.dropout.p)
-        for block, kept in zip(x.split(rows), self.dropout.kept((len(x), width)).split(rows), strict=True):
-            hidden = self.expand(block)
-            hidden.detach().mul_(kept)
-            blocks.append(F.linear(hidden.relu_(), weight, self.contract.bias))
-        return torch.cat(blocks)

@@ -8,6 +8,8 @@ from appbench.nn.dropout import Dropout, is_plain_cpu
 from appbench.nn.feedforward import Activation, FeedForward
 from datamodules.errors import UserError
 
+VECTOR = 8  # floats that a CPU takes at once. A softmax over fewer is faster along the first axis.
+
 
 def check_heads(width: int, heads: int) -> None:
     """Raise a `UserError` unless the width is a multiple of the number of heads."""
@@ -48,7 +50,10 @@ class Attention(nn.Module):
 
     def _shares(self, products: Tensor, bias: Tensor | None) -> Tensor:
         logits = products * (self.out.in_features // self.heads) ** -0.5
-        return self.dropout((logits if bias is None else logits + bias).softmax(-1))
+        logits = logits if bias is None else logits + bias
+        if logits.shape[-1] < VECTOR and is_plain_cpu(logits):
+            return self.dropout(logits.movedim(-1, 0).softmax(0).movedim(0, -1))
+        return self.dropout(logits.softmax(-1))
 
 
 class EncoderLayer(nn.Module):

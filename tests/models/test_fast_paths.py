@@ -5,8 +5,9 @@ import torch
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from appbench.models.stap import kernel
 from appbench.models.stap.attention import attend, attend_in_window
-from appbench.nn import GRU, Attention, Dropout, FeedForward, feedforward
+from appbench.nn import GRU, Attention, Dropout, FeedForward
 from appbench.testing.planted import planted_log
 from baselines.hypergraph import Hypergraph
 from datamodules import NextAppDataModule
@@ -22,8 +23,7 @@ def leaves(*shapes):
     return [torch.randn(shape, dtype=torch.double, requires_grad=True) for shape in shapes]
 
 
-def test_feed_forward_in_blocks(monkeypatch):
-    monkeypatch.setattr(feedforward, "BLOCK", 4 * 16)
+def test_feed_forward_with_dropout():
     block, (x,) = FeedForward(6, 16, 0.3).double(), leaves((5, 3, 6))
     plain = with_gradients(lambda: block.contract(block.dropout(block.expand(x).relu())), x, *block.parameters())
     assert_close(with_gradients(lambda: block(x), x, *block.parameters()), plain)
@@ -56,6 +56,19 @@ def test_attention_in_a_long_window(at):
     inputs = leaves((1, 2, 300 if at is None else len(at), 4), (1, 2, 300, 4), (1, 2, 300, 4))
     plain = with_gradients(lambda: attend(*inputs, at), *inputs)
     assert_close(with_gradients(lambda: attend_in_window(*inputs, at), *inputs), plain)
+
+
+@pytest.mark.parametrize("sharpness", [1, 30, 1000])
+@pytest.mark.parametrize("length", [1, 4, 303])
+def test_the_compiled_attention(length, sharpness):
+    query, keys, values, read = (
+        sharpness * torch.randn(6),
+        torch.randn(length, 6),
+        torch.randn(length, 6),
+        torch.zeros(6),
+    )
+    kernel._attend(*(each.numpy() for each in (query, keys, values, read)))
+    assert_close(read, F.scaled_dot_product_attention(query[None], keys, values)[0], rtol=1e-4, atol=1e-4)
 
 
 def test_gru_leaves_out_padding():

@@ -12,6 +12,16 @@ _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @_compiled
+def rotations(times: tuple[int, int], frequencies: NDArray[np.float64]) -> Floats:
+    """[tokens, frequencies, 2] as `tokens.rotations`."""
+    turn = np.empty((len(times), len(frequencies), 2), np.float32)
+    for token, pair in np.ndindex(turn.shape[:2]):
+        angle = times[token] * frequencies[pair] % 1 * (2 * np.pi)
+        turn[token, pair, 0], turn[token, pair, 1] = np.cos(angle), np.sin(angle)
+    return turn
+
+
+@_compiled
 def logits(x: Floats, gain: Floats, head: Affine) -> Floats:
     return _linear(_rms_norm(x, gain), head)
 

@@ -13,8 +13,8 @@ from appbench import Event, Stream
 from appbench.models.stap.attention import attend
 from appbench.models.stap.closes import CLOSE_KIND, end_at_query, pause_before_next
 from appbench.models.stap.settings import SharedSettings
-from appbench.models.stap.shuffle import Shuffle, unshuffle
-from appbench.models.stap.tokens import Inputs, rotations
+from appbench.models.stap.shuffle import Shuffle
+from appbench.models.stap.tokens import Inputs
 from appbench.models.stap.transformer import Network, Transformer
 from datamodules.batches import Signal, SignalColumns
 from datamodules.query import Query
@@ -26,7 +26,7 @@ class OneEvent:
     """A `Transformer` for the two tokens of a single event, on the CPU. It shares the weights."""
 
     def __init__(self, transformer: Transformer) -> None:
-        self.embed, self.frequencies = transformer.embed, transformer.frequencies
+        self.embed, self.frequencies = transformer.embed, transformer.frequencies.numpy()
         self.layers = [_arrays(layer[1:]) for layer in transformer.layers]
         weight, bias = transformer.head
         self.gain, self.head = _arrays((transformer.gain, (weight, torch.zeros(len(weight)) if bias is None else bias)))
@@ -35,7 +35,8 @@ class OneEvent:
         """The logits after the window's `event`, whose keys and values it writes to an `Instance`'s `cache`."""
         from appbench.models.stap import kernel  # Numba is slow to load, and a history taken in at once needs none
 
-        x, turn = self.embed(inputs).numpy()[0], rotations(inputs.time, self.frequencies).numpy()[0]
+        x = self.embed(inputs).numpy()[0]
+        turn = kernel.rotations((int(inputs.first), int(inputs.last)), self.frequencies)
         for layer, ((keys,), (values,)) in zip(self.layers, cache.numpy(), strict=True):
             x = kernel.layer(x, turn, keys, values, 2 * event, int(layer is self.layers[-1]), *layer)
         return torch.from_numpy(kernel.logits(x, self.gain, self.head)[0])
@@ -135,11 +136,10 @@ class ISWI(Stream):
             self.closes.append(signal)
 
     def scores(self) -> Tensor:
-        logits = self.logits()
-        owner = np.full(len(logits), -1)
-        for app, index in self.instances[0].shuffle.held.items():
-            owner[index] = app
-        return unshuffle(logits, torch.from_numpy(owner), self.n_apps)
+        logits, held = self.logits().numpy(), self.instances[0].shuffle.held
+        scores = np.full(self.n_apps, -np.inf, np.float32)
+        scores[list(held)] = logits[list(held.values())]
+        return torch.from_numpy(scores)
 
     @torch.no_grad()
     def logits(self) -> Tensor:
