@@ -4,11 +4,28 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from appbench.models.stap.tokens import DAY, LENGTH_RATES, WAVES
+
 Floats = NDArray[np.float32]
 Affine = tuple[Floats, Floats]
 EPSILON = np.finfo(np.float32).eps  # torch's in RMSNorm
 
 _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+@_compiled
+def waves(first: int, last: int, local: int, depth: int, gap: int) -> Floats:
+    """[1, 2, WAVES] as `Inputs.waves`."""
+    rates, half = len(LENGTH_RATES), WAVES // 2
+    result = np.empty((1, 2, WAVES), np.float32)
+    for token, dwell in enumerate((0, last - first)):
+        for i in range(half):
+            if i:
+                angle = np.log1p(max(0, (dwell, gap, depth)[(i - 1) // rates])) * LENGTH_RATES[(i - 1) % rates]
+            else:
+                angle = (local + dwell) % DAY * (2 * np.pi / DAY)
+            result[0, token, i], result[0, token, half + i] = np.sin(angle), np.cos(angle)
+    return result
 
 
 @_compiled

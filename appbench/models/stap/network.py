@@ -45,8 +45,8 @@ class STAPNetwork(Network):
         still = pairs // 4  # these match indices however far apart their tokens are
         self.frequencies = np.pad(1 / np.geomspace(SHORTEST_PERIOD, LONGEST_PERIOD, pairs - still), (0, still))
 
-    def embed(self, inputs: Inputs) -> Tensor:
-        index, waves = (upload(values, self.gain.device) for values in (inputs.recent[:, :1], inputs.waves()))
+    def embed(self, inputs: Inputs, waves: Tensor) -> Tensor:
+        index, waves = (upload(values, self.gain.device) for values in (inputs.recent[:, :1], waves))
         return F.embedding(index, self.indices) + self.actions + self.fuse(waves)
 
     def readout(self) -> tuple[Tensor, None]:

@@ -31,12 +31,13 @@ class OneEvent:
         weight, bias = transformer.head
         self.gain, self.head = _arrays((transformer.gain, (weight, torch.zeros(len(weight)) if bias is None else bias)))
 
-    def __call__(self, inputs: Inputs, cache: Tensor, event: int) -> Tensor:
+    def __call__(self, row: list[int], cache: Tensor, event: int) -> Tensor:
         """The logits after the window's `event`, whose keys and values it writes to an `Instance`'s `cache`."""
         from appbench.models.stap import kernel  # Numba is slow to load, and a history taken in at once needs none
 
-        x = self.embed(inputs).numpy()[0]
-        turn = kernel.rotations((int(inputs.first), int(inputs.last)), self.frequencies)
+        inputs, waves = Inputs.of_rows(torch.from_numpy(np.array([row]))), kernel.waves(*row[:5])
+        x = self.embed(inputs, torch.from_numpy(waves)).numpy()[0]
+        turn = kernel.rotations((row[0], row[1]), self.frequencies)
         for layer, ((keys,), (values,)) in zip(self.layers, cache.numpy(), strict=True):
             x = kernel.layer(x, turn, keys, values, 2 * event, int(layer is self.layers[-1]), *layer)
         return torch.from_numpy(kernel.logits(x, self.gain, self.head)[0])
@@ -77,10 +78,9 @@ class Instance:
         """Add to the cache what it lacks, and in any case the latest event. Returns the logits after that event."""
         count = len(self.events)
         start = min(self.cached, count - 1)
-        inputs = Inputs.of_rows(torch.from_numpy(np.array([self.row(event) for event in range(start, count)])))
         self.cached = count
         if start == count - 1:
-            return one_event(inputs, self.cache, start)
+            return one_event(self.row(start), self.cache, start)
         at = torch.arange(2 * start, 2 * count)
 
         def attend_to_cache(depth: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -88,6 +88,7 @@ class Instance:
             keys[:, :, 2 * start :], values[:, :, 2 * start :] = key, value
             return attend(query, keys, values, at[-query.shape[2] :])
 
+        inputs = Inputs.of_rows(torch.tensor([self.row(event) for event in range(start, count)]))
         return transformer(inputs, slice(-1, None), attend_to_cache)[0]
 
 

@@ -47,7 +47,7 @@ class Layer(NamedTuple):
 class Transformer(NamedTuple):
     """A network's weights, assembled once for any number of calls."""
 
-    embed: Callable[[Inputs], Tensor]
+    embed: Callable[[Inputs, Tensor], Tensor]
     """Gives [events, 2, width]."""
     frequencies: Tensor
     layers: list[Layer]
@@ -57,7 +57,7 @@ class Transformer(NamedTuple):
 
     def __call__(self, inputs: Inputs, rows: Tensor | slice, attend: AttendInLayer) -> Tensor:
         """[rows, indices] logits at some of the tokens. The last layer has queries for those alone."""
-        x = self.embed(inputs).flatten(0, 1)
+        x = self.embed(inputs, inputs.waves()).flatten(0, 1)
         turn = upload(rotations(inputs.time.flatten(), self.frequencies), x.device)
         for depth, layer in enumerate(self.layers):
             x = layer(x, turn, partial(attend, depth), rows if layer is self.layers[-1] else slice(None))
@@ -75,8 +75,8 @@ class Network(nn.Module, ABC):
     gain: nn.Parameter
 
     @abstractmethod
-    def embed(self, inputs: Inputs) -> Tensor:
-        """[events, 2, width] the tokens."""
+    def embed(self, inputs: Inputs, waves: Tensor) -> Tensor:
+        """[events, 2, width] the tokens. `waves` are those of the `inputs`."""
 
     @abstractmethod
     def readout(self) -> tuple[Tensor, Tensor | None]:

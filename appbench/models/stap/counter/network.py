@@ -11,7 +11,8 @@ from appbench.models.stap.tokens import DAY, WAVES, Inputs, upload
 from appbench.models.stap.transformer import Affine, Network
 
 PERIOD_RANGE = 30_000  # of RoPE's longest period to its shortest: from minutes to months
-FLAGS = 4
+FLAGS = 4  # whether the token is a close, its app is the previous or the one before, and it is the weekend
+OPEN_AND_CLOSE = torch.tensor([[0.0, 1, 1, 1], [1, 1, 1, 1]])
 
 
 class Tokens(nn.Module):
@@ -29,12 +30,11 @@ class Tokens(nn.Module):
             self.fuse.weight.mul_(0.5)[:code] = 0
             self.fuse.bias.zero_()
 
-    def forward(self, inputs: Inputs) -> Tensor:
-        device, (app, previous, earlier) = self.codes.device, inputs.recent.split(1, 1)
-        is_close = torch.tensor([False, True])
-        flags = torch.broadcast_tensors(is_close, app == previous, app == earlier, inputs.weekend[:, None])
-        features = torch.cat([inputs.waves(), torch.stack(flags, 2).float()], 2)
-        codes = self.codes[upload(inputs.recent, device)].view(len(app), 1, -1).expand(-1, 2, -1)
+    def forward(self, inputs: Inputs, waves: Tensor) -> Tensor:
+        device, recent = self.codes.device, inputs.recent
+        flags = torch.cat([recent[:, :1] == recent, inputs.weekend[:, None]], 1)[:, None] * OPEN_AND_CLOSE
+        features = torch.cat([waves, flags], 2)
+        codes = self.codes[upload(recent, device)].view(len(recent), 1, -1).expand(-1, 2, -1)
         return torch.cat([codes, self.fuse(upload(features, device))], 2)
 
 
@@ -54,8 +54,8 @@ class CounterNetwork(Network):
         periods = DAY * PERIOD_RANGE ** ((np.arange(steps + 1) - round(0.6 * steps)) / steps)
         self.frequencies = np.pad(1 / periods, (code, 0))
 
-    def embed(self, inputs: Inputs) -> Tensor:
-        return self.tokens(inputs)
+    def embed(self, inputs: Inputs, waves: Tensor) -> Tensor:
+        return self.tokens(inputs, waves)
 
     def readout(self) -> Affine:
         """The output is tied to the input's codes."""
