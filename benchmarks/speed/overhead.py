@@ -4,6 +4,7 @@ Models' work is their training steps, their scores, and what they fit or build w
 imports, loading, batching, Lightning, metrics, checkpoints, profiling, W&B and reports.
 """
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -37,6 +38,10 @@ class Stopwatch:
 
 def main() -> int:
     began, models = time.perf_counter(), Stopwatch()
+    from appbench.benchmark.imports import import_large
+
+    gc.freeze()  # as the command does
+    import_large("lightning")
     from appbench import NextAppModule, cli
     from appbench.modeling.registry import find_model, members
     from appbench.models.habit.features import PartFeatures
@@ -46,8 +51,9 @@ def main() -> int:
     models.watch(Precision, "optimizer_step")  # the loss, its gradients and the update
     models.watch(NextAppModule, "score")
     models.watch(PartFeatures, "__init__")
-    for name in members("default"):
-        models.watch(find_model(name), "fit")
+    for model in map(find_model, members("default")):
+        if model.fit is not NextAppModule.fit:  # giving a model a `fit` of its own would change how it is run
+            models.watch(model, "fit")
     with TemporaryDirectory() as out:
         if status := cli.main(["bench", "--out", out, *sys.argv[1:]]):
             return status
