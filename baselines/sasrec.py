@@ -17,6 +17,8 @@ class SASRec(SequenceModule):
     and dropout is 0.2, the rate for dense data. The layers and sizes are those of RecBole 1.2.1: post-norm, with GELU,
     and cross-entropy over the whole catalogue in place of one sampled negative. Positions count from a sequence's
     start, as in RecBole; with `cut=window` they count back from the latest event, as in the paper.
+
+    Its validation score rises slowly and unevenly, so early stopping starts to count only at epoch 30.
     """
 
     class Config(SequenceConfig):
@@ -33,6 +35,7 @@ class SASRec(SequenceModule):
     config: Config
     version = 2
     cost = 0.3
+    min_epochs = 30
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)
