@@ -1,5 +1,6 @@
 """Importing large libraries, which is most of the wait in a short command."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -8,8 +9,8 @@ from importlib import import_module
 def import_large(module: str) -> None:
     """Import it with the garbage collector paused, since the many objects that it makes last as long as the process.
 
-    In a process that has frozen its objects, as the command's has, these stay frozen too. No collection visits them
-    again, not even those at exit.
+    In a process that has frozen its objects, as the command's has, these stay frozen too, so that later collections
+    skip them.
     """
     if module in sys.modules:
         return
@@ -21,5 +22,7 @@ def import_large(module: str) -> None:
         gc.freeze()
         if not stays_frozen:
             gc.unfreeze()  # into the oldest generation, with no collection on the way
+        elif "triton" in sys.modules:  # part of torch for CUDA, which prints any object of its own left at exit
+            atexit.register(gc.unfreeze)
         if was_enabled:
             gc.enable()

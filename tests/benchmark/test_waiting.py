@@ -49,6 +49,11 @@ def test_predict_imports_no_other_part_of_appbench_and_no_other_model(project):
     assert "appbench.models.habit" in imported
 
 
+def test_a_command_that_imports_torch_ends_in_silence():
+    done = subprocess.run([sys.executable, "-m", "appbench", "models", "markov"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_finished_search_is_taken_over_only_while_it_would_come_out_the_same(bench, monkeypatch):
     asked, suggest, pages = [], tuning.Search.suggest, []
     monkeypatch.setattr(tuning.Search, "suggest", lambda search, n: asked.append(n) or suggest(search, n))
