@@ -1,5 +1,6 @@
 # A thin front for the `appbench` command, which has more options: .venv/bin/appbench bench --help
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= $(or $(shell command -v python$(PYTHON_VERSION)),python3)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # `bench`, `study` and `data` install the product, and only those extras that their options name.
@@ -60,15 +61,22 @@ $(BIN)/python:
 	$(PIP_INSTALL) .
 	@touch $@
 
+# The last DGL that imports beside a current torch has no wheel after Python 3.11. That wheel runs on later ones too.
+.venv/.extra-dgl: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt psutil
+	$(BIN)/python -m pip install --quiet --no-deps --only-binary :all: --python-version 3.11 --upgrade dgl==1.1.3 \
+		--target "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
+	@touch $@
+
 .venv/.extra-%: .venv/.product
 	$(PIP_INSTALL) '.[$*]'
 	@touch $@
 
-$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+$(INSTALLED): pyproject.toml constraints.txt .venv/.extra-dgl | $(BIN)/python
 	$(PIP_INSTALL) '.[dev]'
 	@touch .venv/.product $@
 
 # Needs uv. It keeps the pins that still fit; delete a line to raise it.
 lock:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate --no-header --quiet \
+	uv pip compile pyproject.toml --extra dev --universal --python-version $(PYTHON_VERSION) --no-annotate --no-header --quiet \
 		--output-file constraints.txt

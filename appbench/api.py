@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from appbench.benchmark.request import Request
 from datamodules.errors import UserError
@@ -20,12 +20,10 @@ if TYPE_CHECKING:
     from appbench.results.preloading import Preloading
 
 Folders = Iterable[str | Path] | str | Path
-Options = ParamSpec("Options")
-Result = TypeVar("Result")
 SLOTS = (4, 8)
 
 
-def _taking_fields_of(
+def _taking_fields_of[**Options, Result](
     record: Callable[Options, Request],
 ) -> Callable[[Callable[[Request], Result]], Callable[Options, Result]]:
     """Gives a function of a request the request's own signature, for editors, type checkers and `help`."""

@@ -108,7 +108,7 @@ class GBDT(StatefulModule[Events | None]):
                 is_next.append((candidates.apps == target[:, None])[candidates.is_real])
         return torch.cat(rows), torch.cat(is_next)
 
-    def features(self, candidates: "Candidates", signals: SignalColumns) -> Tensor:
+    def features(self, candidates: Candidates, signals: SignalColumns) -> Tensor:
         """[real candidates, features]"""
         context = {name: getattr(candidates.history.queries, name) for name in self.schema.context}
         for name, quartiles in zip(self.numeric, self.quartiles, strict=True):

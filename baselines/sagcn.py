@@ -101,7 +101,7 @@ class SAGCN(LongWindowModel):
         weights = counts / counts.sum(1, keepdim=True).clamp(min=1)
         for depth, convolution in enumerate(self.convolutions):
             x = x.tanh() if depth else x
-            around = _NeighbourSum.apply(x, neighbours, weights.type_as(x), self.by_end, self.firsts)  # type: ignore[no-untyped-call]
+            around = _NeighbourSum.apply(x, neighbours, weights.type_as(x), self.by_end, self.firsts)
             x = convolution(x + around)
         return x
 

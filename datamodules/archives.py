@@ -6,13 +6,12 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from xopen import xopen
 
 from datamodules.errors import UserError
 
-T = TypeVar("T")
 _Members = Iterator[tuple[str, IO[bytes]]]
 
 _PACKED = r"\.(?:gz|bz2|xz|zst|tar|tgz|zip|rar)"
@@ -36,7 +35,7 @@ def locate(path: Path, stem: str, advice: str) -> Path:
     raise UserError(f"{path} lacks a file. {advice}")
 
 
-def read_each(path: Path, wanted: Callable[[str], object], read: Callable[[str, IO[bytes]], T]) -> Iterator[T]:
+def read_each[T](path: Path, wanted: Callable[[str], object], read: Callable[[str, IO[bytes]], T]) -> Iterator[T]:
     """Call `read(name, stream)` on the file at `path` or, if it is an archive, on each member that is `wanted`.
 
     Packing is told by content, since names mislead: LSApp's `.tsv.gz` is a gzipped tar.

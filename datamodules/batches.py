@@ -23,7 +23,7 @@ class Event(SimpleNamespace):
         self.app, self.first, self.last, self.local, self.place, self.depth = app, first, last, local, place, depth
         vars(self).update(context)
 
-    def replace(self, **changes: Any) -> "Event":
+    def replace(self, **changes: Any) -> Event:
         """A copy with these columns changed."""
         return Event(**vars(self) | changes)
 
@@ -37,11 +37,11 @@ class Event(SimpleNamespace):
         """Whether `query` is that of the next launch, as under `suggest`, and not of this event itself."""
         return holds_query(vars(self))
 
-    def query_for(self, following: "Event") -> Query:
+    def query_for(self, following: Event) -> Query:
         """The query that `suggest` makes of the event that follows this one."""
         return Query.at(query_time(following.first, self.last), vars(following))
 
-    def with_query(self, query: Query | None) -> "Event":
+    def with_query(self, query: Query | None) -> Event:
         """A copy that holds this query for what follows it, or none."""
         own = {name: value for name, value in vars(self).items() if not is_query(name)}
         return Event(**own, **(query.columns if query else {}))
@@ -95,14 +95,14 @@ class Events:
         """Whether `queries` are those of the next launches, as under `suggest`, and not of the events themselves."""
         return holds_query(self.columns)
 
-    def with_queries(self, user: Tensor) -> "Events":
+    def with_queries(self, user: Tensor) -> Events:
         """Events in order, each with the query of its `user`'s next. A user's final event tells of nothing later."""
         rows = torch.arange(len(self), device=user.device)
         following = self[rows + torch.cat([user[1:] == user[:-1], user.new_zeros(1, dtype=torch.bool)])]
         return self.replace(**Query.at(query_time(following.first, self.last), following.columns).columns)
 
     @staticmethod
-    def stack(events: Sequence[Event], device: torch.device | str = "cpu") -> "Events":
+    def stack(events: Sequence[Event], device: torch.device | str = "cpu") -> Events:
         """Single events, as columns."""
         if any(event.has_query for event in events):
             events = [event if event.has_query else event.with_query(event.query) for event in events]
@@ -122,11 +122,11 @@ class Events:
         others = {name: changes.pop(name) for name in vars(self) if name in changes}
         return replace(self, columns={**self.columns, **changes}, **others)
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "Events":
+    def map(self, function: Callable[[Tensor], Tensor]) -> Events:
         """The events with `function` applied to each column."""
         return Events({name: function(column) for name, column in self.columns.items()})
 
-    def __getitem__(self, index: Any) -> "Events":
+    def __getitem__(self, index: Any) -> Events:
         if isinstance(self.columns, CopyOnRead):
             return Events(self.columns.select(index))
         return self.map(lambda column: column[index])
@@ -143,7 +143,7 @@ class CopyOnRead(Mapping[str, Tensor]):
         self.shared = shared
         self.copies: dict[str, Tensor] = {}
 
-    def select(self, index: Any) -> "CopyOnRead":
+    def select(self, index: Any) -> CopyOnRead:
         return CopyOnRead({name: self.copies.get(name, column)[index] for name, column in self.shared.items()})
 
     def __getitem__(self, name: str) -> Tensor:
@@ -186,7 +186,7 @@ class SignalColumns:
         return cls(*torch.tensor(sorted(signals), dtype=torch.long, device=device).view(-1, 3).T.contiguous())
 
     def rows(self) -> list[Signal]:
-        return list(map(Signal, self.time.tolist(), self.kind.tolist(), self.app.tolist()))
+        return list(map(Signal, self.time.tolist(), self.kind.tolist(), self.app.tolist(), strict=True))
 
     def count_until(self, time: Tensor) -> Tensor:
         """How many of one user's signals are at or before each `time`."""

@@ -102,7 +102,7 @@ def prepare(dataset: "Dataset", protocol: str | Protocol | None = None) -> Event
     if path.exists():
         try:
             return EventLog.load(path)
-        except (BadZipFile, EOFError, KeyError, ValueError):
+        except BadZipFile, EOFError, KeyError, ValueError:
             warnings.warn(f"The cached events of {dataset.name} were damaged, so they are read again.", stacklevel=2)
     log = clean(dataset, protocol)
     log.save(path)

@@ -34,21 +34,21 @@ class Query(SimpleNamespace):
         """As the event before it holds it."""
         return {QUERY_PREFIX + name: value for name, value in vars(self).items()}
 
-    def map(self, function: Callable[[Any], Any]) -> "Query":
+    def map(self, function: Callable[[Any], Any]) -> Query:
         return Query(**{name: function(value) for name, value in vars(self).items()})
 
-    def __getitem__(self, index: Any) -> "Query":
+    def __getitem__(self, index: Any) -> Query:
         return self.map(lambda value: value[index])
 
     @classmethod
-    def after(cls, events: Mapping[str, Any]) -> "Query":
+    def after(cls, events: Mapping[str, Any]) -> Query:
         """The query that these columns hold for what follows each event, or else that of its last record."""
         if holds_query(events):
             return cls(**{name.removeprefix(QUERY_PREFIX): events[name] for name in events if is_query(name)})
         return cls.at(events["last"], events)
 
     @classmethod
-    def at(cls, time: Any, events: Mapping[str, Any]) -> "Query":
+    def at(cls, time: Any, events: Mapping[str, Any]) -> Query:
         """A query at `time`, with the clock, place and context of these events."""
         surroundings = {name: events[name] for name in events if name not in _OF_EVENTS_ALONE and not is_query(name)}
         return cls(time=time, local=events["local"] + (time - events["first"]), **surroundings)

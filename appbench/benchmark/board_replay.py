@@ -86,7 +86,7 @@ class BoardReplay:
             seed_generators(run.record.seed)
             counts[name] = replay_model(model, fold.data.part(name, model.device), launches, self.slots)
         val = counts["val"].sum(0)
-        return RunReplay(counts[fold.part], val, list(map(threshold_to_ship, val, fold.lru_val_loads)))
+        return RunReplay(counts[fold.part], val, list(map(threshold_to_ship, val, fold.lru_val_loads, strict=True)))
 
     def _curve(self, scored: Any, val: Any) -> list[Figures]:
         """From [slots, thresholds, 2] counts."""

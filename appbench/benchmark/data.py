@@ -56,7 +56,7 @@ class Source:
             return DEFAULT_DATASET if self.data is None else self.data
         return self.dataset if self.data is None else f"{self.dataset}:{self.data}"
 
-    def named(self, name: str) -> "Source":
+    def named(self, name: str) -> Source:
         return replace(self, log=replace(self.log, name=name, named_by_user=True))
 
     def vocabulary(self, users: list[str | None] | None = None) -> Vocabulary:
@@ -94,7 +94,7 @@ class DataSpec:
         """The hash of a part's targets. An empty part is refused."""
         return targets_digest(self.log, self.split, part)
 
-    def module(self) -> "NextAppDataModule":
+    def module(self) -> NextAppDataModule:
         """A new one each time, with tensors of its own, so that no model can change another's data."""
         from datamodules.module import NextAppDataModule
 

@@ -99,7 +99,7 @@ class Benchmark:
             f"{record.data[record.part]:,} {record.part} targets. Results go to {folder}"
         )
 
-    def _context(self, is_serial: bool = True) -> "RunContext":
+    def _context(self, is_serial: bool = True) -> RunContext:
         from appbench.benchmark.tasks import RunContext
 
         plan = self.plan

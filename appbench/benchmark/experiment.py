@@ -91,12 +91,12 @@ class ExperimentFile:
             stored = _load(latest) if latest.exists() else {"rows": []}
             shared = {key: value for key, value in stored.items() if key not in ("format", "board", "rows")}
             rows = {row["name"]: _split(row, shared) for row in stored["rows"]}
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             say(f"{latest} is damaged, so it starts again with this command's rows.")
             return cls(board)
         return cls(board, rows, stored.get("metrics", []))
 
-    def add(self, choice: ModelChoice, plan: "Plan", entry: Entry) -> None:
+    def add(self, choice: ModelChoice, plan: Plan, entry: Entry) -> None:
         record = self.board.runs(entry)[0][0].record if entry.runs else None
         tuned = record.config if record and entry.trials else None
         row: Options = {"name": choice.name, "model": choice.model if isinstance(choice.model, str) else IN_PYTHON}
@@ -104,7 +104,7 @@ class ExperimentFile:
         self.threads = (record and record.threads) or self.threads
         self.rows[choice.name] = self._from_here(row), self._options(plan)
 
-    def save(self, plan: "Plan") -> None:
+    def save(self, plan: Plan) -> None:
         shared, record = self._options(plan), self.board.record
         # Of the metrics that `report` has added, only the built-in ones can be named here.
         built_in = [name for name in record.metrics if built_in_metric(name)]
@@ -120,7 +120,7 @@ class ExperimentFile:
         with atomic(self.board.folder / "experiment.toml") as scratch:
             scratch.write_text(_HEADER + text, encoding="utf-8")
 
-    def _options(self, plan: "Plan") -> Options:
+    def _options(self, plan: Plan) -> Options:
         request, log = plan.request, plan.scored_on[0].log
         options = {each.name: getattr(request, each.name) for each in fields(request) if each.name not in _NOT_STORED}
         base = min(PROTOCOLS, key=lambda name: len(_differences(log.protocol, PROTOCOLS[name])))

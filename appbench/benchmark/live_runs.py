@@ -22,7 +22,7 @@ class LiveRuns:
     board: Board
     tracker: Tracker
 
-    def logger(self, row: PlannedRow, spec: RunSpec, trial: int | None) -> "LiveLogger | None":
+    def logger(self, row: PlannedRow, spec: RunSpec, trial: int | None) -> LiveLogger | None:
         """None if W&B is off. The first call starts it, so a command with nothing to train need not."""
         from appbench.tracking.live import LiveLogger
 

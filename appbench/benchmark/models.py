@@ -124,7 +124,7 @@ def _spec(
     )
 
 
-def _is_vocabulary_free(model: "type[NextAppModule]", config: Config, space: dict[str, Range], log: EventLog) -> bool:
+def _is_vocabulary_free(model: type[NextAppModule], config: Config, space: dict[str, Range], log: EventLog) -> bool:
     """A setting can tie a model to its catalogue, so it is built and asked, also with each choice to be tuned over."""
     from datamodules.schema import Schema
 

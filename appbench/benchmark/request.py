@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from appbench.results.identity import Budget
 from datamodules.errors import UserError, did_you_mean
@@ -29,8 +29,8 @@ BUDGETS = {
 }
 DATA, MODELS, RUNNING = "data", "models and budget", "where it runs"
 
-Model: TypeAlias = "str | type[NextAppModule]"
-DataSource: TypeAlias = "str | Dataset | type[Dataset]"
+type Model = str | type[NextAppModule]
+type DataSource = str | Dataset | type[Dataset]
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Task:
     """A task of `tasks.py`, and its arguments after the context."""
     keep: Callable[[Any], None]
     """Stores the result."""
-    live: "LiveLogger | None" = None
+    live: LiveLogger | None = None
 
 
 @dataclass
@@ -43,7 +43,7 @@ class RowMaker:
     row: PlannedRow
     plan: Plan
     executor: Executor
-    context: "Callable[[], RunContext]"
+    context: Callable[[], RunContext]
     status: Status
     live_runs: LiveRuns
 

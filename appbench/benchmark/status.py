@@ -40,7 +40,7 @@ class Status:
         self.tasks.remove(task)
         self._show()
 
-    def on_epoch(self, progress: "Progress") -> None:
+    def on_epoch(self, progress: Progress) -> None:
         self._show(f": epoch {len(progress.curve)}, val MRR@5 {progress.curve[progress.best_epoch - 1][GOAL]:.2f}")
 
     def on_row(self, row: Hashable, label: str, outcome: str) -> None:

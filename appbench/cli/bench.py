@@ -41,7 +41,7 @@ def run(options: Namespace) -> int:
     return conclude(benchmark)
 
 
-def conclude(benchmark: "Benchmark") -> int:
+def conclude(benchmark: Benchmark) -> int:
     """Say where the W&B runs are and what failed, and return the exit status."""
     if benchmark.tracker.status:
         print(benchmark.tracker.status)

@@ -58,7 +58,7 @@ def _add_fields(group: Any, record: Any, without: Container[str] = ()) -> None:
     kinds: dict[type, dict[str, Any]] = {bool: {"action": BooleanOptionalAction}, int: {"type": int, "metavar": "N"}}
     for field in (each for each in fields(record) if each.name not in without):
         flag, kind = "--" + field.name.replace("_", "-"), kinds.get(type(field.default), {"metavar": "TEXT"})
-        if flag.startswith("--no-"):  # argparse refuses to negate these from Python 3.14
+        if flag.startswith("--no-"):  # argparse refuses to negate these
             kind = {"action": "store_true"}
         group.add_argument(flag, default=None, help=field.metadata["help"].replace("%", "%%"), **kind)
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, Self, TypeVar, dataclass_transform, get_type_hints
+from typing import Annotated, Any, Self, dataclass_transform, get_type_hints
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, TypeAdapter, ValidationError
 
 from datamodules.errors import UserError, did_you_mean
-
-T = TypeVar("T")
-Number = TypeVar("Number", int, float)
 
 Count = Annotated[int, Field(ge=1)]
 """The type of a setting that counts something: a whole number, at least 1."""
@@ -43,12 +40,12 @@ class Between:
 Range = Choice | Between
 
 
-def choice(default: T, values: Sequence[T]) -> T:
+def choice[T](default: T, values: Sequence[T]) -> T:
     """A setting that tuning picks from `values`."""
     return field(default=default, metadata={"range": Choice(tuple(values))})
 
 
-def between(default: Number, low: Number, high: Number, *, log: bool = False) -> Number:
+def between[Number: (int, float)](default: Number, low: Number, high: Number, *, log: bool = False) -> Number:
     """A setting that tuning picks from `low` to `high`."""
     return field(default=default, metadata={"range": Between(low, high, log)})
 

@@ -44,7 +44,7 @@ class ModelCode:
         return vars(self) | {"_recipe": recipe, "_loaded": None}
 
     @classmethod
-    def of_built_in(cls, name: str, source: str) -> "ModelCode":
+    def of_built_in(cls, name: str, source: str) -> ModelCode:
         """It is imported only when it is loaded."""
         return cls(name, source, None, True, _entry_points()[name])
 
@@ -56,7 +56,7 @@ class ModelCode:
     def user_code(self) -> UserCode | None:
         return self._recipe[0] if isinstance(self._recipe, tuple) else None
 
-    def load(self) -> "type[NextAppModule]":
+    def load(self) -> type[NextAppModule]:
         if self._loaded is None and isinstance(self._recipe, bytes):
             import cloudpickle
 
@@ -102,12 +102,12 @@ def members(set_name: str) -> list[str]:
     return sorted(set(names))
 
 
-def find_model(model: "str | type[NextAppModule]") -> "type[NextAppModule]":
+def find_model(model: str | type[NextAppModule]) -> type[NextAppModule]:
     """A model's class, by its registered name or as `file.py:Class`."""
     return find_code(model).load()
 
 
-def find_code(wanted: "str | type[NextAppModule]") -> ModelCode:
+def find_code(wanted: str | type[NextAppModule]) -> ModelCode:
     if not isinstance(wanted, str):
         return _from_class(wanted)
     if reference := split_reference(wanted):
@@ -138,7 +138,7 @@ def _load(recipe: EntryPoint | tuple[UserCode, str]) -> Any:
     return recipe[0].get(recipe[1]) if isinstance(recipe, tuple) else recipe.load()
 
 
-def _checked(model: Any, name: object) -> "type[NextAppModule]":
+def _checked(model: Any, name: object) -> type[NextAppModule]:
     from appbench.modeling.module import NextAppModule
 
     if not (isinstance(model, type) and issubclass(model, NextAppModule)):

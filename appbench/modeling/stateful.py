@@ -1,7 +1,7 @@
 """Models that sum up a user's past in a state, written once for both batches and streams."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -14,11 +14,8 @@ from datamodules.query import Query
 from datamodules.schema import Schema
 from datamodules.views import HistoryView, View
 
-State = TypeVar("State")
-"""The type of what a `StatefulModule` remembers about one user."""
 
-
-class StatefulModule(NextAppModule, ABC, Generic[State]):
+class StatefulModule[State](NextAppModule, ABC):
     """Write `start`, `update` and `predict`. None of them may change the state that it is given."""
 
     Config: ClassVar[type[configs.Config]] = configs.Config
@@ -82,7 +79,7 @@ class StatefulModule(NextAppModule, ABC, Generic[State]):
         return state
 
 
-class _StateStream(Stream, Generic[State]):
+class _StateStream[State](Stream):
     """Holds the latest event apart from the state, so that it can still be extended."""
 
     def __init__(self, model: StatefulModule[State], n_apps: int) -> None:

@@ -31,7 +31,7 @@ class GRU(nn.GRU):
         weights = dict(self.named_parameters())
         inputs = F.linear(x.transpose(0, 1).contiguous(), weights["weight_ih_l0"], weights.get("bias_ih_l0"))
         bias = weights.get("bias_hh_l0", x.new_zeros(3 * self.hidden_size))
-        return _Recurrence.apply(inputs, weights["weight_hh_l0"], bias).transpose(0, 1)  # type: ignore[no-untyped-call]
+        return _Recurrence.apply(inputs, weights["weight_hh_l0"], bias).transpose(0, 1)
 
 
 class _Recurrence(torch.autograd.Function):

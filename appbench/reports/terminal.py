@@ -56,7 +56,7 @@ def _grid(table: Table, console: Console) -> rich.table.Table:
         else:
             grid.add_column(Text(column.heading), overflow="fold")
     for cells in table.rows:
-        grid.add_row(*map(_text, cells, table.columns))
+        grid.add_row(*map(_text, cells, table.columns, strict=True))
     if console.measure(grid, options=console.options.update_width(2 * console.width)).maximum > console.width:
         grid.padding = 0
     return grid

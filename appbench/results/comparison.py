@@ -30,7 +30,7 @@ class Comparison:
     breakdowns: dict[str, float]
     """The gap on each kind of target."""
 
-    def swapped(self) -> "Comparison":
+    def swapped(self) -> Comparison:
         low, high = (None if bound is None else -bound for bound in (self.high, self.low))
         metrics, breakdowns = ({name: -gap for name, gap in gaps.items()} for gaps in (self.metrics, self.breakdowns))
         users = self.users, self.users_for_b, self.users_for_a

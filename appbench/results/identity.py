@@ -11,12 +11,12 @@ class Budget:
     seeds: int
     trials: int
 
-    def covers(self, other: "Budget") -> bool:
+    def covers(self, other: Budget) -> bool:
         """Whether it is at least as large in every way. No epochs means that they are not known."""
         as_long = not other.epochs or (self.epochs >= other.epochs and self.patience in (None, other.patience))
         return as_long and self.seeds >= other.seeds and self.trials >= other.trials
 
-    def differences(self, other: "Budget") -> list[str]:
+    def differences(self, other: Budget) -> list[str]:
         """A few words for each way in which it differs."""
         words = {
             "seeds": count(self.seeds, "seed"),
@@ -47,7 +47,7 @@ class Identity:
         """The model's name, without its file's."""
         return self.model.rpartition(":")[2]
 
-    def same_model(self, other: "Identity") -> bool:
+    def same_model(self, other: Identity) -> bool:
         """The same file, edited or not, or the same code in another place."""
         return self.model == other.model and (self.location == other.location or self.source == other.source)
 

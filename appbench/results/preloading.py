@@ -68,7 +68,7 @@ class Preloading:
         """None if the board has not been replayed."""
         try:
             return cls.parse(board, read_record(cls.path(board))[1])
-        except (Damaged, KeyError, TypeError):
+        except Damaged, KeyError, TypeError:
             return None
 
     @classmethod

@@ -135,7 +135,7 @@ class Run:
         """None until they are measured, or if they must be measured again."""
         try:
             return Costs(**read_record(self.path / "costs.json")[1])
-        except (Damaged, TypeError):
+        except Damaged, TypeError:
             return None
 
     def predictions_path(self, targets: str) -> Path:

@@ -67,12 +67,12 @@ class Arm:
         return sorted(self.leaderboard.rows, key=lambda row: list(self.planned).index(row.label))
 
     @cached_property
-    def data(self) -> "NextAppDataModule":
+    def data(self) -> NextAppDataModule:
         """The first fold of what was scored."""
         return self.plans[0].scored_on[0].module()
 
     @cached_property
-    def models(self) -> "dict[str, NextAppModule]":
+    def models(self) -> dict[str, NextAppModule]:
         """Each row's first seed on the first fold, on the CPU."""
         from appbench.training.weights import load_model
 

@@ -23,7 +23,7 @@ class StudyContext:
     """A study of the data alone has none."""
 
     @cached_property
-    def data(self) -> "NextAppDataModule":
+    def data(self) -> NextAppDataModule:
         if self.arms:
             return self.arms[0].data
         request = self.request

@@ -56,7 +56,7 @@ def points_of_interest(places: int, columns: list[str], rng: np.random.Generator
 
 def apportion(total: int, weights: NDArray[np.float64]) -> Ints:
     """Whole numbers in proportion to `weights` that add up to `total`."""
-    return np.diff(np.rint(np.cumsum(weights) / weights.sum() * total).astype(np.int64), prepend=0)
+    return np.diff(np.rint(np.cumsum(weights) / weights.sum() * total), prepend=0).astype(np.int64)
 
 
 def _draw_habits(world: World, users: int, rng: np.random.Generator) -> Habits:

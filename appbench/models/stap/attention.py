@@ -35,7 +35,7 @@ def attend_in_window(query: Tensor, key: Tensor, value: Tensor, at: Tensor | Non
     length = key.shape[2]
     if query.requires_grad and is_plain_cpu(query) and length in KEPT_LENGTHS:
         positions = torch.arange(length) if at is None else at
-        return _KeptAttention.apply(query[0] * query.shape[3] ** -0.5, key[0], value[0], positions)[None]  # type: ignore[no-untyped-call]
+        return _KeptAttention.apply(query[0] * query.shape[3] ** -0.5, key[0], value[0], positions)[None]
     if at is None:
         return attend(query, key, value)
     reads = []

@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
     """[events, 3] the indices of the event's app and of the two before it; -1 for none."""
 
     @classmethod
-    def of_rows(cls, rows: Tensor) -> "Inputs":
+    def of_rows(cls, rows: Tensor) -> Inputs:
         """From [events, 8]: the columns side by side."""
         first, last, local, depth, gap = rows[:, :5].unbind(1)
         return cls(first, last, local, depth, gap, recent=rows[:, 5:])

@@ -27,7 +27,7 @@ class Window(NamedTuple):
     """[scored, indices] the app that holds each index there."""
 
     @classmethod
-    def of(cls, events: Events, signals: SignalColumns, at: Tensor, shuffle: Shuffle, size: int) -> "Window":
+    def of(cls, events: Events, signals: SignalColumns, at: Tensor, shuffle: Shuffle, size: int) -> Window:
         columns = events.app, events.first, events.last, events.local, events.depth, events.queries.time
         (app, first, last, local, depth, asked), at = torch.stack(columns).cpu(), at.cpu()
         closes = signals[signals.kind == CLOSE_KIND].map(Tensor.cpu)
@@ -46,9 +46,9 @@ def predict(network: Network, windows: Sequence[Window]) -> tuple[Tensor, Tensor
     def attend_in_windows(depth: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         keys, values = key.split(lengths, 2), value.split(lengths, 2)
         if depth < len(network.blocks) - 1:
-            return torch.cat(list(map(attend_in_window, query.split(lengths, 2), keys, values)), 2)
+            return torch.cat(list(map(attend_in_window, query.split(lengths, 2), keys, values, strict=True)), 2)
         queries = query.split([len(at) for at in scored], 2)
-        return torch.cat(list(map(attend_in_window, queries, keys, values, scored)), 2)
+        return torch.cat(list(map(attend_in_window, queries, keys, values, scored, strict=True)), 2)
 
     joined = Inputs(*map(torch.cat, zip(*inputs, strict=True)))
     rows = torch.cat([at + offset for at, offset in zip(scored, accumulate(lengths, initial=0), strict=False)])

@@ -36,7 +36,7 @@ def _unpack(path: Path) -> pl.DataFrame | None:
             for bucket in buckets
             for event in bucket["events"] or []
         ]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return None
     columns = ["timestamp", "duration", "app", "package", "hostname"]
     return pl.DataFrame(rows, dict.fromkeys(columns, pl.String))

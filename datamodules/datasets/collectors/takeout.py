@@ -34,7 +34,7 @@ def _row(entry: Any) -> tuple[str | None, ...]:
 def _unpack(path: Path) -> pl.DataFrame | None:
     try:
         rows = [_row(entry) for entry in json.loads(path.read_bytes())]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return None
     table = pl.DataFrame(rows, dict.fromkeys(["time", "header", "titleUrl", "products"], pl.String), orient="row")
     return table if "Android" in table["products"] else table.clear()

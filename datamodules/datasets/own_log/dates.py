@@ -67,5 +67,5 @@ def _read(text: str, order: str, given: str | None) -> date | None:
         return None
     try:
         return date(int(year) + (2000 if len(year) == 2 else 0), _MONTHS.get(month) or int(month), int(day))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

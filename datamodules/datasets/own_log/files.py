@@ -69,7 +69,7 @@ def _copy(folder: Path, encoding: str, name: str, stream: Any) -> LogFile:
                 target.write(chunk.replace("\ufeff", "").encode() if isinstance(chunk, str) else chunk)
                 if target.tell() > MAX_BYTES:
                     raise UserError(f"{name} is past the limit of {MAX_BYTES:,} bytes a file. Keep fewer columns.")
-    except (UnicodeError, LookupError):
+    except UnicodeError, LookupError:
         raise UserError(
             f"{name} cannot be read as {encoding} text. If it is text, name its --encoding: cp1252 for a CSV from "
             "Excel in the West, utf-16 for its “Unicode Text” and for PowerShell's output. If not, export it as CSV."

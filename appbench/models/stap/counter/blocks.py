@@ -27,10 +27,10 @@ class Slots(NamedTuple):
     starts: Sequence[int]
 
     @classmethod
-    def of_token(cls, config: Settings) -> "Slots":
+    def of_token(cls, config: Settings) -> Slots:
         return cls(config.width, [slot * config.code_width for slot in (APP, PREVIOUS, EARLIER, GUESS)])
 
-    def times(self, count: int) -> "Slots":
+    def times(self, count: int) -> Slots:
         return Slots(count * self.width, [n * self.width + start for n in range(count) for start in self.starts])
 
 
