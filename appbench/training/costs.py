@@ -62,10 +62,10 @@ def measure_costs(model: NextAppModule, part: Part, seconds: float = 0.5) -> Cos
 def _catch_up(stream: Stream, events: list[Event], device: torch.device) -> tuple[int, int]:
     """Feed a fresh stream. Returns the bytes of its state, and the most that the last event and its scores took."""
     state = StateSize(stream)
-    for event in events[:-2]:
+    for event in events[:-3]:
         stream.observe(event)
-    for event in events[-2:-1]:
-        stream.step(event)  # whatever is compiled, or put off until scores are asked for, happens here
+    for event in events[-3:-1]:
+        stream.step(event)  # the first does any work that was put off, and the second compiles an ordinary step
     with PeakMemory(device) as in_torch, PeakHeap() as outside:
         stream.step(events[-1])
     return state.bytes, in_torch.bytes + outside.bytes

@@ -37,9 +37,21 @@ class Wasteful(StatefulModule):
         return torch.zeros(len(at), n_apps)
 
 
-def test_one_predictions_memory_is_weights_state_and_scratch():
+class CompilesLate(Wasteful):
+    """Like STAP, whose first prediction takes in the history, and whose second compiles a kernel."""
+
+    calls = 0
+
+    def predict(self, state, events, at, n_apps):
+        self.calls += 1
+        _ = np.ones(9 * MB if self.calls == 2 else 0, np.uint8)
+        return super().predict(state, events, at, n_apps)
+
+
+@pytest.mark.parametrize("model", [Wasteful, CompilesLate])
+def test_one_predictions_memory_is_weights_state_and_scratch(model):
     data = NextAppDataModule(planted_log(users=2, events=20))
-    costs = measure_costs(Wasteful(data.schema, Wasteful.Config()), data.part("all"), seconds=0)
+    costs = measure_costs(model(data.schema, model.Config()), data.part("all"), seconds=0)
     assert costs.state_bytes == 4000 + 6 * 8  # and the latest event's columns
     assert costs.prediction_memory_mb == pytest.approx(5, abs=0.05)
     assert not tracemalloc.is_tracing()
