@@ -124,8 +124,12 @@ def _number(column: pl.Series, also: pl.Series | None = None) -> tuple[Ints, lis
     ids = pl.Series([rank[text] for text in texts], dtype=pl.Int32)
     if not texts:
         return np.full(len(column), len(names), np.int32), names
-    numbered = column.to_physical().replace_strict(values.to_physical(), ids, default=len(names), return_dtype=pl.Int32)
-    return numbered.to_numpy(), names
+    codes, known = column.to_physical(), values.to_physical()
+    if known.dtype.is_integer() and min(known) >= 0 and (size := max(known) + 1) <= len(codes):
+        # Small integers index a table, which is several times as fast as hashing them.
+        table = pl.zeros(size, pl.Int32, eager=True).scatter(known.cast(pl.UInt32), ids)
+        return table.gather(codes.cast(pl.UInt32)).fill_null(len(names)).to_numpy(), names
+    return codes.replace_strict(known, ids, default=len(names), return_dtype=pl.Int32).to_numpy(), names
 
 
 def _sort(rows: pl.DataFrame) -> pl.DataFrame:

@@ -162,3 +162,13 @@ def test_real_data_gives_the_counts_of_an_independent_implementation(
 
 def test_a_users_log_never_takes_a_public_datasets_name():
     assert open_dataset(data="lsapp.csv").name == "own lsapp"
+
+
+@pytest.mark.parametrize("ids", [(2, 10, 7), (2, -10, 7), (2, 10**12, 7)], ids=["small", "negative", "large"])
+def test_integer_ids_are_numbered_as_their_text_is(ids):
+    rows = [(ids[step // 40], 600 * step, ids[step % 3], (*ids, None)[step % 4]) for step in range(120)]
+    as_text = [(str(user), time, str(app), place and str(place)) for user, time, app, place in rows]
+    log, expected = (clean(Rows(given), Protocol(min_events=1)) for given in (rows, as_text))
+    assert (log.users, log.apps, log.places) == (expected.users, expected.apps, expected.places)
+    for column in ("user", "app", "place"):
+        assert getattr(log, column).tolist() == getattr(expected, column).tolist()
