@@ -9,7 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from appbench.benchmark.executors import InProcess, executor_for
+from appbench.benchmark.executors import InProcess, LocalProcesses, executor_for
 from appbench.benchmark.experiment import ExperimentFile
 from appbench.benchmark.imports import import_large
 from appbench.benchmark.live_runs import LiveRuns
@@ -109,19 +109,20 @@ class Benchmark:
         return replace(context, device=context.device.partition(":")[0])
 
     def _finished_rows(self, executor: Executor) -> Iterator[tuple[PlannedRow, Entry]]:
-        """One row after the other, or else a thread for each, which waits for that row's tasks."""
+        """One row after the other, or else several at once, each in a thread that waits for its tasks."""
         if isinstance(executor, InProcess):
             yield from ((row, self._make(row, executor)) for row in self.plan.rows)
             return
         import_module("appbench.benchmark.tasks")  # here, and not in several threads at once
         # The longest go first, so that no core is left to finish one alone.
         rows = sorted(self.plan.rows, key=lambda row: (self.plan.cost(row) > 0, -self.plan.cost(row)))
-        threads = ThreadPoolExecutor(max(1, len(rows)))
+        # With more rows under way than processes, every row's scoring would queue behind all of the training.
+        threads = ThreadPoolExecutor(executor.size if isinstance(executor, LocalProcesses) else max(1, len(rows)))
         try:
             futures = {threads.submit(self._make, row, executor): row for row in rows}
             yield from ((futures[future], future.result()) for future in as_completed(futures))
         finally:
-            threads.shutdown(wait=False)
+            threads.shutdown(wait=False, cancel_futures=True)
 
     def _make(self, row: PlannedRow, executor: Executor) -> Entry:
         context = partial(self._context, isinstance(executor, InProcess))

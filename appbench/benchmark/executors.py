@@ -47,6 +47,7 @@ class LocalProcesses(ThreadPoolExecutor):
     """Each thread keeps one process, so that a process keeps its GPU, and its death costs no other task."""
 
     def __init__(self, size: int, devices: list[str]) -> None:
+        self.size = size
         self._devices, self._own, self._is_stopped = cycle(devices), threading.local(), False
         self._pools: list[ProcessPoolExecutor] = []
         self._others = set(multiprocessing.active_children())

@@ -26,6 +26,23 @@ class DiesOnce(MyModel):
             os.kill(os.getpid(), signal.SIGKILL)
 """
 
+STAGED = """
+from pathlib import Path
+from my_model import MyModel
+
+class Short(MyModel):
+    cost = 1
+
+    def fit(self, train):
+        Path(type(self).__name__).write_text(str(len(list(Path("out").glob("runs/*/predictions/*.npz")))))
+
+class Long(Short):
+    cost = 2
+
+class Longest(Short):
+    cost = 3
+"""
+
 
 def metrics(rows):
     return {
@@ -107,3 +124,9 @@ def test_a_cluster_equals_a_serial_run_and_survives_a_killed_worker(bench, proje
         rows = bench(*WORK, "--models", "markov,dies.py:DiesOnce", "--cluster", cluster.scheduler_address)
     assert (project / "died").exists()
     assert metrics(rows) == {"markov": expected["markov"], "DiesOnce": expected["MyModel"]}
+
+
+def test_parallel_rows_are_scored_before_later_ones_start(bench, project):
+    (project / "staged.py").write_text(STAGED)
+    bench("--models", "staged.py:Short,staged.py:Long,staged.py:Longest", "--jobs", "2")
+    assert int((project / "Short").read_text()) >= 1
