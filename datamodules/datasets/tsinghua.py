@@ -22,7 +22,7 @@ _FILES = {
     POI: ("base_poi.rar", rb"\d+(\t\d+){2}"),
 }
 _SCHEMA = pl.Schema(
-    {"user": pl.UInt16(), "time": pl.String(), "place": pl.Int32(), "app": pl.UInt16(), "unused": pl.Float32()}
+    {"user": pl.UInt16(), "time": pl.UInt64(), "place": pl.Int32(), "app": pl.UInt16(), "unused": pl.Float32()}
 )
 
 
@@ -42,7 +42,8 @@ class Tsinghua(Dataset):
         trace, apps, categories, poi = self.files()
         content = unpack_one(trace, TRACE)
         expected = "`user YYYYMMDDHHMMSS station app bytes`"
-        rows, bad = parse(content, trace, expected, _SCHEMA, " ", header=False, time=seconds("%Y%m%d%H%M%S"))
+        time = pl.col("time").map_batches(_seconds, pl.Int64, is_elementwise=True)
+        rows, bad = parse(content, trace, expected, _SCHEMA, " ", header=False, time=time)
         self.simulated, self.note = provenance(content, rows.height + bad, TSINGHUA_ROWS)
         steps = first_steps("rows in the trace", rows, bad)
         (app_categories, bad_apps), (places, bad_places) = _categories(apps, categories), _poi(poi)
@@ -66,6 +67,17 @@ class Tsinghua(Dataset):
 def read_poi(path: Path) -> pl.DataFrame:
     """Each station's counts of points of interest."""
     return _poi(path)[0]
+
+
+def _seconds(stamp: pl.Series) -> pl.Series:
+    """YYYYMMDDHHMMSS as Unix seconds, or null. A date is parsed once for each run of rows that share it."""
+    date = stamp // 10**6
+    dates = date.rle().struct.field("value").cast(pl.String).to_frame("time")
+    midnight = dates.select(seconds("%Y%m%d")).to_series().gather(date.rle_id())
+    clock = (stamp - date * 10**6).cast(pl.UInt32)
+    hour, minute, second = clock // 10_000, clock // 100 % 100, clock % 100
+    is_valid = (hour < 24) & (minute < 60) & (second <= 60)  # 60 is a leap second
+    return (midnight + (hour * 3600 + minute * 60 + second)).set(~is_valid, None)
 
 
 def _categories(apps: Path, categories: Path) -> tuple[dict[str, str], int]:

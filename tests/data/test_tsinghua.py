@@ -74,6 +74,10 @@ def test_launches_are_the_earliest_per_user_minute_and_app(tmp_path):
     [
         ("App_usage_trace", b"1 2016042623595 0 2 77", 4),
         ("App_usage_trace", b"1 20160426245959 0 2 77", 4),
+        ("App_usage_trace", b"1 20160426236059 0 2 77", 4),
+        ("App_usage_trace", b"1 20160426235961 0 2 77", 4),
+        ("App_usage_trace", b"1 20160431235959 0 2 77", 4),
+        ("App_usage_trace", b"1 -2016042623595 0 2 77", 4),
         ("App_usage_trace", b"1 20160426235959 0 2", 4),
         ("App_usage_trace", b"1 20160426235959 0 -2 77", 4),
         ("App2Category", b"\r\n7\t55", 3),
