@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import quote_plus
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from appbench.modeling.ranks import GOAL, METRICS
@@ -23,6 +23,7 @@ _CITATION = re.compile(
 )
 
 
+@lru_cache(maxsize=1)  # a study that is a whole board writes that page twice
 def as_html(leaderboard: Leaderboard) -> str:
     """One file, with Plotly's script inside."""
     before, _, after = board_page(leaderboard).partition(_SCRIPT)
@@ -84,6 +85,7 @@ def _pages() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=FileSystemBytecodeCache(),
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     pages.filters |= {"prose": _prose, "cited": _cited, "setting": words.setting, "without_paths": without_paths}

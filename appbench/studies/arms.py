@@ -57,7 +57,8 @@ class Arm:
         entries |= {label.text(): entry for each in self.plans for _, label, entry in each.absent}
         board = Board(self.plans[0].out, replace(self.plans[0].board, entries=entries, metrics=[]))
         add_metrics(board, self.plans[0].metrics)
-        return Leaderboard.of(board)
+        whole = self.benchmarks[-1].leaderboard
+        return whole if whole.board.record == board.record else Leaderboard.of(board)
 
     @property
     def rows(self) -> list[Row]:
