@@ -1,11 +1,12 @@
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from appbench import Count, NextAppModule, Schema, Share, Windows, between, choice
-from appbench.nn import Dropout, EncoderLayer, QueryConfig, UserEmbedding, check_heads, sinusoids
+from appbench.nn import Dropout, EncoderLayer, QueryConfig, UserEmbedding, check_heads, is_plain_cpu, sinusoids
 
 HOUR_WIDTH = 24
 LONGEST_PAUSE = 6  # minutes between two events of a window, in the source's data
@@ -72,8 +73,10 @@ class TGT(NextAppModule):
     def forward(self, batch: Windows) -> Tensor:
         phase = self.phase(torch.stack([batch.app.float(), self.ages(batch)], 2))
         x = torch.cat([phase.sin(), phase.cos()], 2)[..., : self.config.width]  # [B, T, width]
-        for layer in self.layers:
-            x = layer(x, batch.mask[:, None])
+        skips_padding = self.training and is_plain_cpu(x)  # in the feed-forward block, which is most of the cost
+        for layer in cast(Iterable[EncoderLayer], self.layers):
+            x = layer.attend(x, batch.mask[:, None], last_only=False)
+            x = x.index_put((batch.mask,), layer.finish(x[batch.mask])) if skips_padding else layer.finish(x)
         sequence = (x * batch.mask[..., None]).sum(1) / batch.mask.sum(1, keepdim=True)  # [B, width]
         joint = self.join(self.dropout(torch.cat([sequence, self.users(batch.user)], 1))).relu()
         return self.head(joint * self.gate(self.hour_codes[self.config.moment(batch).hour]).sigmoid())

@@ -186,6 +186,16 @@ class TestTGT(AppContract):
         first = torch.tensor([[-9000, 0, 59, 60, 61, 599, 600, 659]]) + 60_000
         assert model.ages(windows(model, [30]).replace(first=first)).tolist() == [[42, 10, 10, 9, 9, 1, 0, 0]]
 
+    def test_skipping_padding_in_training_changes_no_gradient(self):
+        model = TGT(DATA.schema, self.config(dropout=0.0, layers=2))
+        batch = windows(model, [1, 2, 5, 30])
+        assert not batch.mask.all()
+        skipped, whole = (
+            torch.autograd.grad(model.train(training)(batch).square().sum(), list(model.layers.parameters()))
+            for training in (True, False)
+        )
+        assert_close(skipped, whole, atol=1e-4, rtol=1e-4)
+
     def test_the_hour_code_turns_evenly_through_midnight(self):
         codes = self.trained().hour_codes
         assert_close((codes - codes.roll(1, 0)).norm(dim=1), (codes[1] - codes[0]).norm().expand(24))
