@@ -6,7 +6,9 @@ INSTALLED := .venv/.installed
 # `bench`, `study` and `data` install the product, and only those extras that their options name.
 NAMED = $(patsubst all,gbdt,$(subst $(comma), ,$(MODELS))) $(ARGS)
 NEEDED = .venv/.product $(foreach extra,cluster dgl gbdt maple,$(if $(findstring $(extra),$(NAMED)),.venv/.extra-$(extra)))
-PIP_INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# pip would compile every module of every package. Python compiles the few that are imported, if it may keep the result.
+NO_COMPILE = $(if $(PYTHONDONTWRITEBYTECODE),,--no-compile)
+PIP_INSTALL = $(BIN)/python -m pip install --quiet $(NO_COMPILE) --constraint constraints.txt --editable
 comma := ,
 
 option = $(if $($(2)),--$(1) '$(subst ','\'',$($(2)))')
