@@ -1,16 +1,19 @@
 """The leaderboard as CSV, Markdown and LaTeX."""
 
 import re
+import textwrap
 from collections.abc import Iterable
 
 import polars as pl
 
 from appbench.reports import tables
-from appbench.reports.tables import Cell, Table, one_line
+from appbench.reports.tables import Cell, Column, Table, one_line
 from appbench.results.leaderboard import Leaderboard
 
 LATEX_HEADER = r"% Needs \usepackage{booktabs}."
 LATEX_PLACES = "The best is bold and the second best underlined."
+LATEX_HEADING_WIDTH = 6
+"""Letters. A longer heading over a column of figures is wrapped, so that the table fits a page."""
 
 
 def as_csv(leaderboard: Leaderboard) -> str:
@@ -84,6 +87,12 @@ def latex_table(table: Table, source: str, notes: str = "") -> str:
         text += f"$^{{{cell.mark}}}$" if cell.mark else ""
         return text + (rf"$_{{\pm {cell.spread}}}$" if cell.spread else "")
 
+    def heading(column: Column) -> str:
+        lines = textwrap.wrap(column.heading, LATEX_HEADING_WIDTH, break_long_words=False, break_on_hyphens=False)
+        if len(lines) < 2 or not column.numeric:
+            return _latex(column.heading)
+        return r"\begin{tabular}[b]{@{}r@{}}" + r"\\{}".join(map(_latex, lines)) + r"\end{tabular}"
+
     def line(cells: Iterable[str]) -> str:
         return "{}" + " & ".join(cells) + r" \\"  # the braces keep a leading [ or * from the command before
 
@@ -93,7 +102,7 @@ def latex_table(table: Table, source: str, notes: str = "") -> str:
         rf"\caption{{{table.title} on {_latex(source)}}}",
         rf"\begin{{tabular}}{{{''.join('r' if column.numeric else 'l' for column in table.columns)}}}",
         r"\toprule",
-        line(_latex(column.heading) for column in table.columns),
+        line(map(heading, table.columns)),
         r"\midrule",
         *(line(map(cell, cells)) for cells in table.rows),
         r"\bottomrule",

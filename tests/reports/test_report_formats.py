@@ -101,6 +101,13 @@ def test_latex_has_the_layout_of_a_paper(maker, report):
     assert second.endswith(r"& \underline{50.00} & +0.00 \\") and third.endswith(r"& 0.00 & $-$50.00 \\")
 
 
+def test_latex_wraps_long_headings_so_that_the_costs_fit_a_page(maker, report):
+    made = maker()
+    made.add("first", made.ranks(0.5))
+    latex = report(made)["tex"]
+    assert r"& ACC@1 &" in latex and r"& \begin{tabular}[b]{@{}r@{}}Train\\{}s\end{tabular} &" in latex
+
+
 def test_the_command_rebuilds_the_chosen_board(maker, capsys):
     earlier, later = maker(part="val"), maker()
     earlier.add("earlier", earlier.ranks(0.5))
