@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -23,6 +24,7 @@ def configure_process(threads: int | None = None) -> None:
     """For good, and so only for processes that are appbench's own."""
     if threads is not None:
         torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # before torch starts its threads, which inherit it
     keep_freed_memory()
 
 
@@ -38,6 +40,10 @@ def run_settings(threads: int | None = None) -> Iterator[None]:
         if threads is not None:
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
+        # Weight decay takes unused weights down to denormal numbers, on which Intel CPUs are many times slower.
+        was_flushing = sys.float_info.min / 2 == 0
+        undo.callback(torch.set_flush_denormal, was_flushing)
+        torch.set_flush_denormal(True)
         if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
             undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG")
             os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"

@@ -100,3 +100,15 @@ def test_what_a_run_gives_changes_only_with_the_runners_version(bench):
     last_loss, score = PINNED[RUNNER_VERSION]
     assert curve[-1]["loss"] == pytest.approx(last_loss, rel=1e-4)
     assert row["mrr@5"] == pytest.approx(score, abs=0.2)
+
+
+def test_denormal_numbers_are_zero_in_training_and_only_there():
+    def denormal():
+        return torch.tensor(1e-20).square().item()
+
+    class Watching(MyModel):
+        def on_train_start(self):
+            self.seen = denormal()
+
+    model, _ = train(Watching, BRISK, DATA, stopping=Stopping(1))
+    assert model.seen == 0 < denormal()
