@@ -3,25 +3,20 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from appbench import Count, Schema, SequenceConfig, SequenceModule, Sequences, Share, choice
-from appbench.nn import WAITS, AppEmbedding, Dropout, check_heads, kinds_of_wait
+from appbench.nn import AppEmbedding, Dropout, check_heads
 
 INITIAL_STD, TEMPERATURE = 0.02, 0.05
 GAP_STEP, GAP_BUCKETS = 0.301, 64  # a bucket's width in log seconds; the last holds five years and more
-HALF_LIVES = 2, 8, 32, 512  # in events
 
 
 class HSTU(SequenceModule):
-    """Gated attention without a softmax, biased by the time between events, plus the user's own counts.
+    """Gated attention without a softmax, biased by the time between events.
 
     From the paper: Zhai et al., "Actions Speak Louder than Words" (ICML 2024), in the form of its public code for
     MovieLens. A layer's attention is SiLU(query . key + bias), with a learned bias for each distance and for each
     logarithmic bucket of time. Scores are cosines to the app embeddings, at a temperature of 0.05.
 
-    Our addition, which is not in the paper: each app's score also gets its counts in the sequence, at four rates of
-    decay, weighted by the network's state. Under `suggest`, the wait until the query also moves those weights, and the
-    scores of the latest two apps. `counts=false` leaves the paper's model.
-
-    Other departures: the softmax is over the whole catalogue, not sampled. The source measures time up to the next
+    Departures: the softmax is over the whole catalogue, not sampled. The source measures time up to the next
     event, and here it runs up to the query, which is that event's minute only under `suggest`.
     """
 
@@ -31,8 +26,6 @@ class HSTU(SequenceModule):
         layers: Count = choice(2, [1, 2, 4])
         heads: Count = 1
         dropout: Share = choice(0.2, [0.1, 0.2, 0.5])
-        counts: bool = True
-        """Our addition: whether scores also use the user's own counts."""
 
         def __post_init__(self) -> None:
             check_heads(self.width, self.heads)
@@ -46,11 +39,6 @@ class HSTU(SequenceModule):
         self.positions = nn.Parameter(torch.randn(config.window, config.width) * config.width**-0.5)
         self.dropout = Dropout(config.dropout)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.layers))
-        if config.counts:
-            self.counts = CountScores(config.width)
-
-    def remark(self) -> str:
-        return "It adds the user's own counts, which are not in its paper." if self.config.counts else ""
 
     def encode(self, batch: Sequences) -> Tensor:
         position = torch.arange(batch.app.shape[1], device=batch.app.device)
@@ -63,11 +51,6 @@ class HSTU(SequenceModule):
 
     def decode(self, states: Tensor) -> Tensor:
         return states / TEMPERATURE @ F.normalize(self.apps.weight[: self.schema.n_apps]).T
-
-    def forward(self, batch: Sequences) -> Tensor:
-        states = batch.at_targets(self.encode(batch))
-        scores = self.decode(states)
-        return scores + self.counts(states, batch) if self.config.counts else scores
 
 
 def time_buckets(seconds: Tensor) -> Tensor:
@@ -98,27 +81,3 @@ class Layer(nn.Module):
 def _look_up(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`, with a much cheaper gradient."""
     return table.index_select(0, index.flatten()).view(index.shape)
-
-
-class CountScores(nn.Module):
-    """States [targets, d] -> [targets, apps]: a weighted sum of the logarithms of each app's decayed counts."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.half_lives = nn.Buffer(torch.tensor(HALF_LIVES)[:, None], persistent=False)
-        self.weights = nn.Linear(width, len(HALF_LIVES))
-        self.after_wait = nn.Parameter(torch.zeros(len(WAITS), len(HALF_LIVES) + 2))  # no row for no wait
-
-    def forward(self, states: Tensor, batch: Sequences) -> Tensor:
-        # An app's counts are kept at its first position in the sequence, so their size is not the catalogue's.
-        first_use = (batch.app[:, :, None] == batch.app[:, None]).int().argmax(-1)  # [B, T]
-        distance = batch.distance[:, None]
-        worth = torch.exp2(-distance.abs() / self.half_lives) * (distance >= 0)  # [targets, rates, T]
-        counts = torch.zeros_like(worth).scatter_add(2, batch.for_targets(first_use)[:, None].expand_as(worth), worth)
-        # At the scale of the other scores, or a small log would end before these were learned.
-        by_wait = (
-            F.embedding(batch.at_targets(kinds_of_wait(batch)), F.pad(self.after_wait, (0, 0, 1, 0))) / TEMPERATURE
-        )
-        rates, latest, previous = by_wait.split([len(HALF_LIVES), 1, 1], 1)
-        scores = ((self.weights(states) + rates)[:, None] @ counts.log1p())[:, 0]  # [targets, T]
-        return batch.sum_by_app(scores + latest * (batch.distance == 0) + previous * (batch.distance == 1))

@@ -18,7 +18,8 @@ from appbench.training.trainer import Stopping, train
 from baselines.deepapp import DeepApp
 from baselines.deeppattern import DeepPattern
 from baselines.gru4rec import GRU4Rec
-from baselines.hstu import HALF_LIVES, HSTU, CountScores, time_buckets
+from baselines.hstu import HSTU, time_buckets
+from baselines.hstu_counts import HALF_LIVES, CountScores, HSTUCounts
 from baselines.repeatnet import RepeatNet
 from baselines.sasrec import SASRec
 from datamodules import PROTOCOLS, NextAppDataModule
@@ -138,7 +139,7 @@ def test_a_context_column_reaches_batches_streams_and_exports():
     assert (batch.wifi[~batch.mask] == 4).all()
 
 
-@pytest.mark.parametrize("model", [MySequenceModel, GRU4Rec, SASRec, DeepApp, DeepPattern, RepeatNet, HSTU])
+@pytest.mark.parametrize("model", [MySequenceModel, GRU4Rec, SASRec, DeepApp, DeepPattern, RepeatNet, HSTU, HSTUCounts])
 def test_an_export_scores_padded_windows_as_the_stream_does(model):
     pytest.importorskip("onnxruntime")
     from appbench.serving.export.convert import convert, runner
@@ -159,7 +160,7 @@ def test_an_export_scores_padded_windows_as_the_stream_does(model):
         (SASRec, 4, {"layers": 1}),
         (DeepApp, 2, {}),
         (RepeatNet, 3, {}),
-        (HSTU, 6, {"layers": 1, "counts": False}),
+        (HSTU, 6, {"layers": 1}),
     ],
 )
 def test_its_network_learns_to_go_back(model, epochs, settings):
@@ -190,7 +191,7 @@ def test_our_gru_has_the_states_and_gradients_of_torchs(bias, count, length):
     assert_close(ours, torchs)
 
 
-@pytest.mark.parametrize("model", [DeepApp, HSTU])
+@pytest.mark.parametrize("model", [DeepApp, HSTU, HSTUCounts])
 def test_it_reads_the_querys_time_as_it_streams(model):
     model, part = build(model), replace(DATA["suggest"].part("test"), targets=torch.arange(1, 20))
     expected = all_scores(model, part)
@@ -254,7 +255,7 @@ def test_an_hstu_layer_follows_the_papers_equations(protocol):
         assert_close(model.encode(batch)[0, i], F.normalize(expected, dim=0), rtol=1e-3, atol=1e-4)
 
 
-def test_hstus_counts_are_of_the_events_so_far():
+def test_our_counts_for_hstu_are_of_the_events_so_far():
     view, counts = SequenceView(30, 64), CountScores(4)
     part = replace(TRAIN, targets=TRAIN.targets[:40])
     ((batch, _),), states = view.loader(part), torch.randn(40, 4)
@@ -265,10 +266,9 @@ def test_hstus_counts_are_of_the_events_so_far():
     assert_close(counts(states, batch), (expected.log1p() * counts.weights(states)[:, None]).sum(2))
 
 
-def test_hstu_without_our_counts_has_no_weights_or_remark_of_them():
-    ours, papers = build(HSTU), build(HSTU, counts=False)
+def test_hstu_under_its_papers_name_has_none_of_our_counts():
+    ours, papers = build(HSTUCounts), build(HSTU)
     assert {name.partition(".")[0] for name in ours.state_dict().keys() - papers.state_dict().keys()} == {"counts"}
-    assert "not in its paper" in ours.remark() and not papers.remark()
     assert all_scores(papers, TRAIN).abs().max() <= 20, "a cosine over the temperature"
 
 
@@ -306,3 +306,7 @@ class TestRepeatNet(SequenceContract):
 
 class TestHSTU(SequenceContract):
     model, settings = HSTU, {"layers": 1}
+
+
+class TestHSTUCounts(SequenceContract):
+    model, settings = HSTUCounts, {"layers": 1}

@@ -62,7 +62,7 @@ def test_a_planted_effect_is_learned(name, settings, effect):
     assert accuracy(name, settings, LOGS[effect]) > 70
 
 
-@pytest.mark.parametrize(("name", "settings"), [("frecency", {}), ("hstu", BRISK | {"layers": 1, "window": 16})])
+@pytest.mark.parametrize(("name", "settings"), [("frecency", {}), ("hstu-counts", BRISK | {"layers": 1, "window": 16})])
 def test_the_wait_tells_staying_from_moving_on(name, settings):
     moves_on = APP % 2
     log = replace(at_times(DAYS[0] + np.cumsum(np.where(moves_on, 120, 7200))), app=moves_on.cumsum() % 3)
