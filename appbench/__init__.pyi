@@ -37,6 +37,7 @@ from .modeling.module import cross_entropy as cross_entropy
 from .modeling.portable import Portable as Portable
 from .modeling.predictions import Predictions as Predictions
 from .modeling.ranking import RankingMetrics as RankingMetrics
+from .modeling.recurrent import RecurrentModule as RecurrentModule
 from .modeling.sequence import Cut as Cut
 from .modeling.sequence import SequenceConfig as SequenceConfig
 from .modeling.sequence import SequenceModule as SequenceModule

@@ -9,9 +9,9 @@ from appbench import (
     Count,
     Cut,
     Labels,
+    RecurrentModule,
     Schema,
     SequenceConfig,
-    SequenceModule,
     Sequences,
     Share,
     State,
@@ -22,7 +22,7 @@ from appbench import (
 from appbench.nn import GRU, HALF_HOURS, AppEmbedding, Dropout, IdEmbedding, half_hour
 
 
-class DeepApp(SequenceModule):
+class DeepApp(RecurrentModule):
     """A GRU over a day's apps, times and places, which also learns to name the next place and the user.
 
     Xia et al., "DeepApp" (ACM TIST 2020), after its public code: one sequence for each user and day, dropout on the
@@ -77,22 +77,22 @@ class DeepApp(SequenceModule):
         """[B, T, context_width] what is known of an event besides its app and place."""
         return self.times(half_hour(batch))
 
-    def encode(self, batch: Sequences) -> Tensor:
+    def recur(self, batch: Sequences, start: Tensor | None) -> Tensor:
         inputs = [self.apps(batch.app), self.context(batch)]
         if self.schema.has_place:
             inputs.append(self.places(batch.place))
         inputs.append(self.times(half_hour(batch.queries)))
-        return F.selu(self.gru.states(self.dropout(torch.cat(inputs, -1)), batch.mask))
+        return self.gru.states(self.dropout(torch.cat(inputs, -1)), batch.mask, start)
 
     def decode(self, states: Tensor) -> Tensor:
-        return self.app_head(states)
+        return self.app_head(F.selu(states))
 
     def loss(self, batch: Sequences, labels: Labels) -> Tensor:
-        states = batch.at_targets(self.encode(batch))
+        states = F.selu(batch.at_targets(self.encode(batch)))
         auxiliary = _known_loss(self.user_head(states), labels.user)
         if self.schema.has_place:
             auxiliary = auxiliary + _known_loss(self.place_head(states), labels.place)
-        return cross_entropy(self.decode(states), labels.app) + self.config.auxiliary * auxiliary
+        return cross_entropy(self.app_head(states), labels.app) + self.config.auxiliary * auxiliary
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         nn.utils.clip_grad_norm_(self.parameters(), 1.0)

@@ -3,11 +3,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from appbench import Count, Schema, SequenceConfig, SequenceModule, Sequences, Share, State, choice
+from appbench import Count, RecurrentModule, Schema, SequenceConfig, Sequences, Share, State, choice
 from appbench.nn import GRU, AppEmbedding, Dropout
 
 
-class GRU4Rec(SequenceModule):
+class GRU4Rec(RecurrentModule):
     """A GRU over the user's latest apps.
 
     Hidasi et al., 2016. As there, every step of a sequence has a loss. The form and sizes are those of RecBole 1.2.1:
@@ -32,8 +32,8 @@ class GRU4Rec(SequenceModule):
         for weight in self.gru.parameters():
             nn.init.xavier_uniform_(weight)
 
-    def encode(self, batch: Sequences) -> Tensor:
-        return self.gru.states(self.dropout(self.apps(batch.app)))
+    def recur(self, batch: Sequences, start: Tensor | None) -> Tensor:
+        return self.gru.states(self.dropout(self.apps(batch.app)), start=start)
 
     def decode(self, states: Tensor) -> Tensor:
         return self.apps.scores(self.read_out(states))

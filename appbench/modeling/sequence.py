@@ -1,5 +1,6 @@
 """Causal models over long histories, trained with a loss at every position."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
@@ -64,7 +65,7 @@ class SequenceModule(NextAppModule):
         return SequenceView(self.config.window, self.config.batch_size, daily=self.config.cut == "day")
 
     def stream(self, n_apps: int, user: int, within_session: bool) -> Stream:
-        return _SequenceStream(self, n_apps, user, within_session)
+        return SequenceStream(self, n_apps, user, within_session)
 
     def portable(self) -> Portable:
         """It is called as a window model is, with the events that it should read."""
@@ -79,7 +80,7 @@ class SequenceModule(NextAppModule):
         return replace(form, inputs=form.inputs | {"mask": form.inputs["mask"] + advice})
 
 
-class _SequenceStream(BufferedStream):
+class SequenceStream(BufferedStream):
     """Keeps the sequence that evaluation would cut for the next target."""
 
     def observe(self, event: Event) -> None:
@@ -92,10 +93,14 @@ class _SequenceStream(BufferedStream):
         super().observe(event)
 
     def scores(self) -> Tensor:
-        device, length = self.model.device, len(self.events)
+        return self.model(self.sequence(self.events))[0]
+
+    def sequence(self, events: Sequence[Event]) -> Sequences:
+        """A batch with one target, after the last of the events."""
+        device, length = self.model.device, len(events)
         start, stop, user = torch.tensor([[0], [length], [self.user]], device=device)
-        batch = Sequences.cut(Events.stack(self.events, device), start, stop, user, length, self.model.schema)
-        return self.model(batch.replace(n_apps=self.n_apps))[0]
+        batch = Sequences.cut(Events.stack(events, device), start, stop, user, length, self.model.schema)
+        return batch.replace(n_apps=self.n_apps)
 
 
 class _OnWindows(nn.Module):

@@ -16,11 +16,13 @@ class GRU(nn.GRU):
     def __init__(self, inputs: int, width: int, bias: bool = True) -> None:
         super().__init__(inputs, width, bias=bias, batch_first=True)
 
-    def states(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """[B, T, inputs] -> [B, T, width], from a state of zeros.
+    def states(self, x: Tensor, mask: Tensor | None = None, start: Tensor | None = None) -> Tensor:
+        """[B, T, inputs] -> [B, T, width], from the state `start` [B, width], or else from zeros.
 
         `mask` [B, T] is false on padding, which comes last. With it, scoring on a CPU leaves the padding out.
         """
+        if start is not None:
+            return self(x, start[None])[0]
         if not is_plain_cpu(x):
             return self(x)[0]
         if not self.training:

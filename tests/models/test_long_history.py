@@ -1,5 +1,6 @@
 """The sequence base, its batches, and the models on it."""
 
+import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -118,6 +119,38 @@ def test_a_stream_cuts_as_evaluation_does(protocol, cut, window):
     assert len((part.events.local[:149] // DAY).unique()) > 1
     expected = all_scores(model, replace(part, targets=torch.arange(1, 150)))
     assert_close(streamed(model, part.events[:149], within_session=part.within_session), expected)
+
+
+def test_a_recurrent_stream_reads_again_only_the_latest_event_until_it_drops_old_ones():
+    model, lengths = build(GRU4Rec, window=8), []
+    model.gru.register_forward_hook(lambda _, inputs, __: lengths.append(inputs[0].shape[1]))
+    streamed(model, TRAIN.events[:11])
+    assert lengths == [1, 2, 2, 2, 2, 2, 2, 2, 5, 2, 2]
+
+
+def test_a_recurrent_stream_may_be_asked_often_or_seldom():
+    model, events = build(DeepApp, cut="history"), DATA["suggest"].part("test").events[:10]
+    stream, expected = model.stream(SCHEMA.n_apps, 0, False), streamed(model, events)
+    for index, event in enumerate(events.rows()):
+        stream.observe(event)
+        if index % 3 == 0:
+            stream.ask(copy.replace(event.query, local=event.query.local + 3600))
+            assert not torch.allclose(stream.scores(), expected[index])
+        stream.ask(event.query)
+        if index % 3 != 1:
+            assert_close(stream.scores(), expected[index])
+
+
+@pytest.mark.parametrize("method", ["encode", "forward"])
+def test_a_recurrent_models_subclass_that_reads_more_than_one_state_streams_as_it_scores(method):
+    def encode(self, batch):
+        return self.recur(batch, None).cumsum(1)
+
+    def forward(self, batch):
+        return self.decode(batch.at_targets(encode(self, batch)))
+
+    model = build(type("Pooled", (GRU4Rec,), {method: {"encode": encode, "forward": forward}[method]}))
+    assert_close(streamed(model, TRAIN.events[:20]), all_scores(model, TRAIN)[:20])
 
 
 def test_a_context_column_reaches_batches_streams_and_exports():
