@@ -42,8 +42,9 @@ gpu: $(INSTALLED)
 	$(BIN)/appbench study efficiency --models $(or $(MODELS),all) --device $(DEVICE) $(DATA_OPTIONS) $(ARGS)
 	$(BIN)/python benchmarks/speed gpu --device $(DEVICE)
 
+# Sorted by their number of tests, the slowest files would come last and leave one worker idle.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadscope --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,10 @@ import pytest
 
 # Set before anything imports torch or W&B, and inherited by the commands that tests start.
 os.environ.update(APPBENCH_OFFLINE="1", WANDB_MODE="disabled", HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection of garbage walks through the imported libraries
 
 
 @pytest.fixture(scope="session", autouse=True)
