@@ -74,10 +74,14 @@ class Arm:
 
     @cached_property
     def models(self) -> dict[str, NextAppModule]:
-        """Each row's first seed on the first fold, on the CPU."""
+        """Those of the first seed."""
+        return self.models_of(0)
+
+    def models_of(self, seed: int) -> dict[str, NextAppModule]:
+        """Each row's model on the first fold, on the CPU."""
         from appbench.training.weights import load_model
 
-        runs = {row.label: self.leaderboard.board.runs(row.entry)[0][0] for row in self.rows}
+        runs = {row.label: self.leaderboard.board.runs(row.entry)[seed][0] for row in self.rows}
         return {
             name: load_model(self.planned[name].model.code.load(), run.weights, run.vocabulary.apps)
             for name, run in runs.items()

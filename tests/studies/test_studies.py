@@ -61,7 +61,7 @@ def test_every_study_runs(name, folder, monkeypatch):
         models = named if named in TINY else "mfu,stap" if study.transfer else "mfu,misapp"
         options |= {"models": models, "settings": TINY}
     if name == "case-study":  # long enough for the two models to disagree
-        options["epochs"] = 8
+        options |= {"epochs": 8, "seeds": 2}
     if study.transfer:
         options["test_on"] = folder / "other.csv"
     if study.simulate:
@@ -82,6 +82,9 @@ def test_every_study_runs(name, folder, monkeypatch):
         assert table.height and ("simulated" in table["source"][0]) == ("data" not in options)
         assert not table.select(pl.any_horizontal(pl.col(pl.String).str.starts_with("=")).any()).item()
         assert (findings.folder / f"{drawing}.png").exists()
+    if name == "case-study":
+        everything = findings.exhibits["alignment"].table.row(-1, named=True)
+        assert everything["targets"] == 2 * len(findings.arms[0].data.part("test"))
     if study.transfer:
         directions = [arm.name for arm in findings.arms]
         assert directions == ["log to log", "other to log", "log to other", "other to other"]

@@ -16,10 +16,15 @@ from datamodules.errors import UserError
 
 _TAU_RANGES = {"<.5": (-2, 0.5), ".5-.8": (0.5, 0.8), ".8-.9": (0.8, 0.9), ".9-1": (0.9, 2)}  # table VII's
 _SAMPLE = "Rescued: up to 50 targets that the model gets right and its rival wrong, with the most probability gained."
+_POOLED = "Each seed has its own sample, and the seeds are pooled."
 
 
-def _inspect(context: StudyContext, everything: bool = False) -> Inspection:
-    models = cast(list[MISApp], list(context.arms[0].models.values()))
+def _seeds(context: StudyContext) -> range:
+    return range(min(len(row.entry.runs) for row in context.arms[0].rows))
+
+
+def _inspect(context: StudyContext, seed: int = 0, everything: bool = False) -> Inspection:
+    models = cast(list[MISApp], list(context.arms[0].models_of(seed).values()))
     if len(models) < 2:
         raise UserError("One of the two variants failed; the board says why.")
     part = context.data.part(context.request.eval)
@@ -33,7 +38,7 @@ def alignment(context: StudyContext) -> StudyFigure:
     figure, both = panels(2, sharey=True)
     tau, rows = pl.col("tau"), []
     for axes, name in zip(both, ("rescued", "all"), strict=True):
-        every = hops.alignment(_inspect(context, everything=name == "all"))
+        every = pl.concat(hops.alignment(_inspect(context, seed, everything=name == "all")) for seed in _seeds(context))
         ranked = every.drop_nulls("tau")
         shares = {text: tau.is_between(*ends, closed="left").sum() for text, ends in _TAU_RANGES.items()}
         sizes = {"sample": pl.lit(name), "targets": pl.lit(every.height), "ranked": pl.len()}
@@ -45,14 +50,14 @@ def alignment(context: StudyContext) -> StudyFigure:
         axes.set(xlabel="Kendall's tau of hop weights and PMI", xlim=(-1.1, 1.1), title=f"{name} ({ranked.height:,})")
     both[0].set_ylabel("% of ranked targets")
     caption = (
-        f"{_SAMPLE} Ranked: those whose graphs differ in PMI. Spread: the largest weight less the smallest. "
+        f"{_SAMPLE} {_POOLED} Ranked: those whose graphs differ in PMI. Spread: the largest weight less the smallest. "
         "Agrees: the heaviest graph has the highest PMI."
     )
     return StudyFigure(pl.concat(rows), figure, caption, context.source)
 
 
 def perturbation(context: StudyContext) -> StudyFigure:
-    samples = hops.perturbation(_inspect(context))
+    samples = pl.concat(hops.perturbation(_inspect(context, seed)) for seed in _seeds(context))
     figure, both = panels(2, sharey=True)
     for axes, ((name,), group) in zip(both, samples.group_by("replaced", maintain_order=True), strict=False):
         axes.plot([0, 1], [0, 1], color="lightgrey")
@@ -65,7 +70,9 @@ def perturbation(context: StudyContext) -> StudyFigure:
     table = samples.group_by("replaced", maintain_order=True).agg(
         pl.len().alias("targets"), pl.col("is_target", "before", "after").mean(), flipped=1 - pl.col("right").mean()
     )
-    caption = f"{_SAMPLE} Relevance is PMI with the target, whose own app may be the one replaced (is_target)."
+    caption = (
+        f"{_SAMPLE} {_POOLED} Relevance is PMI with the target, whose own app may be the one replaced (is_target)."
+    )
     return StudyFigure(table, figure, caption, context.source)
 
 
