@@ -188,6 +188,7 @@ class TestTGT(AppContract):
 
     def test_skipping_padding_in_training_changes_no_gradient(self):
         model = TGT(DATA.schema, self.config(dropout=0.0, layers=2))
+        model.users.hide = 0  # like dropout, it acts at random in training
         batch = windows(model, [1, 2, 5, 30])
         assert not batch.mask.all()
         skipped, whole = (
