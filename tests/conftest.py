@@ -12,6 +12,10 @@ def pytest_collection_finish():
     gc.freeze()  # so that no collection of garbage walks through the imported libraries
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # or triton reports its objects as leaked
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["APPBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
