@@ -88,11 +88,12 @@ class DeepApp(RecurrentModule):
         return self.app_head(F.selu(states))
 
     def loss(self, batch: Sequences, labels: Labels) -> Tensor:
-        states = F.selu(batch.at_targets(self.encode(batch)))
-        auxiliary = _known_loss(self.user_head(states), labels.user)
+        states = batch.at_targets(self.encode(batch))
+        features = F.selu(states)
+        auxiliary = _known_loss(self.user_head(features), labels.user)
         if self.schema.has_place:
-            auxiliary = auxiliary + _known_loss(self.place_head(states), labels.place)
-        return cross_entropy(self.app_head(states), labels.app) + self.config.auxiliary * auxiliary
+            auxiliary = auxiliary + _known_loss(self.place_head(features), labels.place)
+        return cross_entropy(self.decode(states), labels.app) + self.config.auxiliary * auxiliary
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         nn.utils.clip_grad_norm_(self.parameters(), 1.0)
