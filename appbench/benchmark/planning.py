@@ -177,7 +177,7 @@ def _plan_row(
     stopping, data = Stopping(budget.epochs, budget.patience), trained_on[0]
     run = RunSpec(model.code, model.config, data, stopping, device.partition(":")[0], acceleration, callbacks)
 
-    details = [*_describe(model.changes), *acceleration.words]
+    details = [*_describe(model), *acceleration.words]
     if data.train_on_all:
         details.append("all events")
     if data.source is not scored_on.source:
@@ -195,9 +195,10 @@ def _plan_row(
     return PlannedRow(model, label, identity, run, trained_on)
 
 
-def _describe(changes: dict[str, Any]) -> list[str]:
-    words = [without_paths(f"{key}={value}") for key, value in changes.items()]
-    return words if len(", ".join(words)) <= 32 else [f"settings {digest(changes)[:4]}"]
+def _describe(model: ModelSpec) -> list[str]:
+    """The settings that differ from the defaults, or a name for them if they are too long to list."""
+    words = [without_paths(f"{key}={value}") for key, value in model.changes.items()]
+    return words if len(", ".join(words)) <= 32 else [model.variant or f"settings {digest(model.changes)[:4]}"]
 
 
 def _refuse_twins(row: PlannedRow, others: list[PlannedRow]) -> None:

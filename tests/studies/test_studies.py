@@ -82,6 +82,8 @@ def test_every_study_runs(name, folder, monkeypatch):
         assert table.height and ("simulated" in table["source"][0]) == ("data" not in options)
         assert not table.select(pl.any_horizontal(pl.col(pl.String).str.starts_with("=")).any()).item()
         assert (findings.folder / f"{drawing}.png").exists()
+    if name == "structure":  # the shared board, too, calls a variant with many settings by its name
+        assert "misapp (1-hop 3-layer GCN)" in findings.arms[0].benchmarks[0].leaderboard.board.record.entries
     if name == "case-study":
         everything = findings.exhibits["alignment"].table.row(-1, named=True)
         assert everything["targets"] == 2 * len(findings.arms[0].data.part("test"))
