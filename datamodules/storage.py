@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
+from xxhash import xxh3_128
 
 
 def cache_dir() -> Path:
@@ -23,8 +24,8 @@ def digest(*things: object) -> str:
     total = hashlib.sha256()
     for thing in things:
         if isinstance(thing, Path):
-            with thing.open("rb") as file:
-                total.update(hashlib.file_digest(file, "sha256").digest())
+            with thing.open("rb") as file:  # every command hashes its data, which SHA-256 is slow at on older CPUs
+                total.update(hashlib.file_digest(file, xxh3_128).digest())
         elif isinstance(thing, np.ndarray):
             total.update(hashlib.sha256(np.ascontiguousarray(thing).data).digest())
         else:
