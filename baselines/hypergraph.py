@@ -119,15 +119,15 @@ class Hypergraph(LongWindowModel):
         )
 
     def incidence(self, batch: Windows) -> tuple[Tensor, Tensor]:
-        """[B, edges, T] whether each position's app is in each edge, and [B, 1, T] where each app first stands."""
+        """[B, T, edges] whether each position's app is in each edge, and [B, T, 1] where each app first stands."""
         same = batch.app[:, :, None] == batch.app[:, None]
         whole = (~batch.mask).float() @ self.runs.T == 0  # [B, edges] runs with no padding
-        return (self.runs @ same.float() > 0) & whole[..., None], ~same.triu(1).any(1, keepdim=True)
+        return (same.float() @ self.runs.T > 0) & whole[:, None], ~same.tril(-1).any(2, keepdim=True)
 
     def forward(self, batch: Windows) -> Tensor:
         windows = self.sessions(batch)
         member, first = self.incidence(windows)
-        pools, reads = _allow(member & first), _allow(member.mT)
+        pools, reads = _allow(member & first), _allow(member)
         # [windows, T, width] the node at each position. Training projects each app once, however often it stands.
         table = self.apps.weight if self.training else self.apps(windows.app)
         nodes = self.layers[0](table * self.config.width**0.5, pools, reads, windows.app if self.training else None)
@@ -156,7 +156,7 @@ class HypergraphAttention(nn.Module):
         self.node_query, self.dropout = nn.Linear(width, width, bias=False), Dropout(dropout)
 
     def forward(self, nodes: Tensor, pools: Tensor, reads: Tensor, app: Tensor | None = None) -> Tensor:
-        """`pools` [B, edges, T] and `reads` [B, T, edges] are added to the logits. Edges are kept as mixes of nodes.
+        """`pools` and `reads`, [B, T, edges] each, are added to the logits. Edges are kept as mixes of nodes.
 
         `nodes` is [B, T, width]. With `app` [B, T], it is instead a table of all apps, whose last row is padding.
         """
@@ -164,9 +164,9 @@ class HypergraphAttention(nn.Module):
         weights = self.edge_query(F.leaky_relu(values, 0.2))
         if app is not None:
             nodes, values, queries, weights = (F.embedding(app, each, -1) for each in (nodes, values, queries, weights))
-        edges = (weights.mT + pools).softmax(2)  # [B, edges, T]
-        logits = queries @ values.mT * values.shape[-1] ** -0.5 @ edges.mT  # [B, T, edges]
-        return self.dropout.add(nodes, (logits + reads).softmax(2) @ edges @ values)
+        edges = (weights + pools).softmax(1)  # [B, T, edges]
+        logits = queries @ values.mT * values.shape[-1] ** -0.5 @ edges  # [B, T, edges]
+        return self.dropout.add(nodes, (logits + reads).softmax(2) @ edges.mT @ values)
 
 
 class _Sessions(nn.Module):

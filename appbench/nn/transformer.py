@@ -6,9 +6,11 @@ from torch.nn import functional as F
 
 from appbench.nn.dropout import Dropout, is_plain_cpu
 from appbench.nn.feedforward import Activation, FeedForward
+from appbench.nn.products import batch_last_matmul
 from datamodules.errors import UserError
 
 VECTOR = 8  # floats that a CPU takes at once. A softmax over fewer is faster along the first axis.
+FEW_PAIRS = 64  # of a query and a key. With more, ordinary matrix products are faster.
 
 
 def check_heads(width: int, heads: int) -> None:
@@ -20,15 +22,19 @@ def check_heads(width: int, heads: int) -> None:
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, Dropout(dropout)
+        self.heads, self.scale, self.dropout = heads, (width // heads) ** -0.5, Dropout(dropout)
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, width)
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor | None = None) -> Tensor:
         """`x` [B, Q, d] attends to `memory` [B, K, d], where `mask` [B or 1, Q or 1, K] is true."""
+        bias = None if mask is None else torch.where(mask, 0.0, -1e9)  # a row may see nothing
+        queries, keys = x.shape[1], memory.shape[1]
+        if self.training and is_plain_cpu(x) and queries > 1 and queries * keys <= FEW_PAIRS:
+            return self._across_batch(x, memory, bias)
         query = self.query(x)
-        bias = None if mask is None else torch.where(mask, 0.0, -1e9).to(query.dtype)  # a row may see nothing
-        if self.training and x.shape[1] == 1 and memory.shape[1] > self.heads:
+        bias = None if bias is None else bias.to(query.dtype)
+        if self.training and queries == 1 and keys > self.heads:
             return self.out(self._read_once(query[:, 0], memory, bias))[:, None]
         parts = query, *self.key_value(memory).chunk(2, -1)
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)  # [B, heads, T, e]
@@ -38,6 +44,25 @@ class Attention(nn.Module):
         else:
             mixed = F.scaled_dot_product_attention(query, key, value, bias, self.dropout.p if self.training else 0)
         return self.out(mixed.transpose(1, 2).flatten(2))
+
+    def _across_batch(self, x: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
+        """For a few tokens. The batch is then the only long axis, so it goes last."""
+        asking = x.transpose(0, 1).contiguous()
+        answering = asking if memory is x else memory.transpose(0, 1).contiguous()
+        to_key, to_value = zip(self.key_value.weight.chunk(2), self.key_value.bias.chunk(2), strict=True)
+        query = self._project(asking, self.query.weight * self.scale, self.query.bias * self.scale)
+        key, value = self._project(answering, *to_key), self._project(answering, *to_value)
+        logits = batch_last_matmul(key.transpose(1, 2), query)  # [heads, K, Q, B]
+        shares = (logits if bias is None else logits + bias.permute(2, 1, 0).contiguous()).softmax(1)
+        if self.dropout.active:
+            factors = self.dropout.factors((len(x), self.heads, x.shape[1], memory.shape[1]), x)
+            shares = shares * factors.permute(1, 3, 2, 0)
+        read = batch_last_matmul(value, shares).view(x.shape[2], -1)  # [d, Q * B]
+        return self.out(read.T).view_as(asking).transpose(0, 1)
+
+    def _project(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """[T, B, d] -> [heads, e, T, B]"""
+        return torch.addmm(bias[:, None], weight, tokens.flatten(0, 1).T).view(self.heads, -1, *tokens.shape[:2])
 
     def _read_once(self, query: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
         """[B, d] -> [B, d]. A lone query needs no keys and values: their weights act on it, and on what it reads."""
@@ -49,7 +74,7 @@ class Attention(nn.Module):
         return (read.transpose(0, 1) + shares.sum(2, keepdim=True) * value_bias).flatten(1)
 
     def _shares(self, products: Tensor, bias: Tensor | None) -> Tensor:
-        logits = products * (self.out.in_features // self.heads) ** -0.5
+        logits = products * self.scale
         logits = logits if bias is None else logits + bias
         if logits.shape[-1] < VECTOR and is_plain_cpu(logits):
             return self.dropout(logits.movedim(-1, 0).softmax(0).movedim(0, -1))

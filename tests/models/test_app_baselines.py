@@ -105,7 +105,7 @@ class TestHypergraph(AppContract):
         model = self.trained()
         batch = TRAIN.windows(torch.tensor([6]), 8).replace(app=torch.tensor([[13, 13, 4, 5, 4, 6, 7, 5]]))
         member, first = model.incidence(batch)
-        edges = [sorted(batch.app[0, edge].tolist()) for edge in (member & first)[0] if edge.any()]
+        edges = [sorted(batch.app[0, edge].tolist()) for edge in (member & first)[0].T if edge.any()]
         threes, fives = [[4, 5], [4, 5, 6], [4, 6, 7], [5, 6, 7]], [[4, 5, 6, 7]] * 2
         assert edges == [[4], [5], [4], [6], [7], [5], *threes, *fives]
 

@@ -35,7 +35,7 @@ def test_dropout_added_in_one_pass():
     assert_close(with_gradients(lambda: dropout.add(x, update), x, update), plain)
 
 
-@pytest.mark.parametrize("queries", [1, 3])
+@pytest.mark.parametrize("queries", [1, 3, 11])
 @pytest.mark.parametrize("heads", [1, 4])
 def test_attention_with_dropout(queries, heads):
     attention, (x, memory) = Attention(8, heads, 0.3).double(), leaves((5, queries, 8), (5, 6, 8))
@@ -49,6 +49,17 @@ def test_attention_with_dropout(queries, heads):
 
     inputs = x, memory, *attention.parameters()
     assert_close(with_gradients(lambda: attention(x, memory, mask), *inputs), with_gradients(plain, *inputs))
+
+
+@pytest.mark.parametrize("mask", [None, torch.ones(1, 4, 4).tril().bool()], ids=["open", "causal"])
+@pytest.mark.parametrize("batch", [1, 5])
+def test_self_attention_trains_on_what_it_gives(batch, mask):
+    attention, (x,) = Attention(8, 2, 0.0).double(), leaves((batch, 4, 8))
+    trains, gives = (
+        with_gradients(lambda m=mode: attention.train(m)(x, x, mask), x, *attention.parameters())
+        for mode in (True, False)
+    )
+    assert_close(trains, gives)
 
 
 @pytest.mark.parametrize("at", [None, torch.arange(1, 300, 2), torch.tensor([7, 8, 200])], ids=["all", "half", "few"])
