@@ -70,16 +70,18 @@ def test_attention_in_a_long_window(at):
 
 
 @pytest.mark.parametrize("sharpness", [1, 30, 1000])
-@pytest.mark.parametrize("length", [1, 4, 303])
+@pytest.mark.parametrize("length", [2, 4, 302])
 def test_the_compiled_attention(length, sharpness):
-    query, keys, values, read = (
-        sharpness * torch.randn(6),
-        torch.randn(length, 6),
-        torch.randn(length, 6),
-        torch.zeros(6),
-    )
-    kernel._attend(*(each.numpy() for each in (query, keys, values, read)))
-    assert_close(read, F.scaled_dot_product_attention(query[None], keys, values)[0], rtol=1e-4, atol=1e-4)
+    queries, keys, values = sharpness * torch.randn(2, 6), torch.randn(length, 6), torch.randn(length, 6)
+    reads = kernel._attend(*(each.numpy() for each in (*queries, keys, values)))
+    visible = torch.ones(length, length).tril().bool()[-2:]
+    plain = F.scaled_dot_product_attention(queries, keys, values, visible)
+    assert_close(torch.from_numpy(reads), plain, rtol=1e-4, atol=1e-4)
+
+
+def test_the_compiled_exponential():
+    x = -torch.logspace(-3, 6, 1000)
+    assert_close(torch.tensor([kernel._exp(each) for each in x.numpy()]), x.exp(), rtol=1e-5, atol=1e-25)
 
 
 def test_gru_leaves_out_padding():

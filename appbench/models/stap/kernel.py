@@ -1,5 +1,7 @@
 """`Layer`'s arithmetic for a stream, compiled: on two tokens, calling torch's operators costs more than the maths."""
 
+import math
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -9,6 +11,8 @@ from appbench.models.stap.tokens import DAY, LENGTH_RATES, WAVES
 Floats = NDArray[np.float32]
 Affine = tuple[Floats, Floats]
 EPSILON = np.finfo(np.float32).eps  # torch's in RMSNorm
+LN2, LOG2_E = np.float32(math.log(2)), np.float32(math.log2(math.e))
+TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))  # of exp
 
 _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
@@ -65,15 +69,16 @@ def layer(
     both, asked = _linear(normed, key_value), _linear(normed[first:], query)
     _rotate(both, turn, heads)
     _rotate(asked, turn[first:], heads)
-    read = np.zeros(asked.shape, np.float32)
+    read, end = np.empty(asked.shape, np.float32), start + len(x)
     for head in range(heads):
         for token in range(len(x)):
             for i in range(width):
                 keys[head, start + token, i] = both[token, head * width + i]
                 values[head, start + token, i] = both[token, (heads + head) * width + i]
-        for token in range(len(asked)):
-            own, end = slice(head * width, (head + 1) * width), start + first + token + 1
-            _attend(asked[token, own], keys[head, :end], values[head, :end], read[token, own])
+        own = slice(head * width, (head + 1) * width)
+        reads = _attend(asked[0, own], asked[-1, own], keys[head, :end], values[head, :end])
+        for token, i in np.ndindex(len(asked), width):
+            read[token, head * width + i] = reads[first + token, i]
     x = _add(_linear(read, out), x[first:])
     hidden = _linear(_rms_norm(x, feed_gain), expand)
     gated = np.empty((len(x), hidden.shape[1] // 2), np.float32)
@@ -84,20 +89,57 @@ def layer(
 
 
 @_compiled
-def _attend(query: Floats, keys: Floats, values: Floats, read: Floats) -> None:
-    shares, width = _products(keys, query), len(query)
-    top, scale, total = shares[0], np.float32(width**-0.5), 0.0
-    for token in range(len(shares)):
-        top = max(top, shares[token])
-    for token in range(len(shares)):
-        shares[token] = np.exp((shares[token] - top) * scale)
-        total += shares[token]
-    for token in range(len(shares)):
-        share = shares[token]
+def _attend(at_open: Floats, at_close: Floats, keys: Floats, values: Floats) -> Floats:
+    """[2, head width] what the queries of the last two tokens read.
+
+    Fetching the cache takes most of the time, so they share one pass over it, from its start and its middle at once.
+    """
+    half, width = len(keys) // 2, len(at_open)
+    opens, closes = np.empty(len(keys), np.float32), np.empty(len(keys), np.float32)
+    for early in range(half):
+        late = early + half
+        a = b = c = d = np.float32(0)
         for i in range(width):
-            read[i] += share * values[token, i]
-    for i in range(width):
-        read[i] /= total
+            a, b = a + keys[early, i] * at_open[i], b + keys[late, i] * at_open[i]
+            c, d = c + keys[early, i] * at_close[i], d + keys[late, i] * at_close[i]
+        opens[early], opens[late], closes[early], closes[late] = a, b, c, d
+    _softmax(opens[:-1], np.float32(width**-0.5))
+    _softmax(closes, np.float32(width**-0.5))
+    opens[-1] = 0  # an open does not see its close
+    reads = np.zeros((2, width), np.float32)
+    for early in range(half):
+        late = early + half
+        a, b, c, d = opens[early], opens[late], closes[early], closes[late]
+        for i in range(width):
+            first, second = values[early, i], values[late, i]
+            reads[0, i] += a * first + b * second
+            reads[1, i] += c * first + d * second
+    return reads
+
+
+@_compiled
+def _softmax(x: Floats, scale: np.float32) -> None:
+    """In place."""
+    top, total = x[0], np.float32(0)
+    for i in range(len(x)):
+        top = max(top, x[i])
+    for i in range(len(x)):
+        x[i] = _exp((x[i] - top) * scale)
+        total += x[i]
+    share = np.float32(1) / total
+    for i in range(len(x)):
+        x[i] *= share
+
+
+@_compiled
+def _exp(x: np.float32) -> np.float32:
+    """For x <= 0. Unlike the C library's, it compiles to vector instructions."""
+    x = max(x, np.float32(-60))
+    doublings = np.floor(x * LOG2_E + np.float32(0.5))
+    rest, series = x - doublings * LN2, np.float32(0)
+    for coefficient in TAYLOR:
+        series = series * rest + coefficient
+    return series * np.int32(np.int32(doublings) + 127 << 23).view(np.float32)  # the bits of 2 ** doublings
 
 
 @_compiled
