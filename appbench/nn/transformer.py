@@ -10,13 +10,19 @@ from appbench.nn.products import batch_last_matmul
 from datamodules.errors import UserError
 
 VECTOR = 8  # floats that a CPU takes at once. A softmax over fewer is faster along the first axis.
-FEW_PAIRS = 64  # of a query and a key. With more, ordinary matrix products are faster.
+# A batch-last layout pays with few pairs of a query and a key, in a batch that is several times their number.
+FEW_PAIRS, SAMPLES_PER_PAIR = 64, 5
 
 
 def check_heads(width: int, heads: int) -> None:
     """Raise a `UserError` unless the width is a multiple of the number of heads."""
     if heads < 1 or width % heads:
         raise UserError(f"A width of {width} cannot be split among {heads} heads. Make it a multiple of heads.")
+
+
+def _suits_batch_last(samples: int, queries: int, keys: int) -> bool:
+    pairs = queries * keys
+    return queries > 1 and pairs <= FEW_PAIRS and samples >= SAMPLES_PER_PAIR * pairs
 
 
 class Attention(nn.Module):
@@ -30,7 +36,7 @@ class Attention(nn.Module):
         """`x` [B, Q, d] attends to `memory` [B, K, d], where `mask` [B or 1, Q or 1, K] is true."""
         bias = None if mask is None else torch.where(mask, 0.0, -1e9)  # a row may see nothing
         queries, keys = x.shape[1], memory.shape[1]
-        if self.training and is_plain_cpu(x) and queries > 1 and queries * keys <= FEW_PAIRS:
+        if self.training and is_plain_cpu(x) and _suits_batch_last(len(x), queries, keys):
             return self._across_batch(x, memory, bias)
         query = self.query(x)
         bias = None if bias is None else bias.to(query.dtype)
@@ -58,7 +64,7 @@ class Attention(nn.Module):
             factors = self.dropout.factors((len(x), self.heads, x.shape[1], memory.shape[1]), x)
             shares = shares * factors.permute(1, 3, 2, 0)
         read = batch_last_matmul(value, shares).view(x.shape[2], -1)  # [d, Q * B]
-        return self.out(read.T).view_as(asking).transpose(0, 1)
+        return self.out(read.T).view_as(asking).transpose(0, 1).contiguous()
 
     def _project(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """[T, B, d] -> [heads, e, T, B]"""

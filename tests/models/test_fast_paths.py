@@ -38,8 +38,8 @@ def test_dropout_added_in_one_pass():
 @pytest.mark.parametrize("queries", [1, 3, 11])
 @pytest.mark.parametrize("heads", [1, 4])
 def test_attention_with_dropout(queries, heads):
-    attention, (x, memory) = Attention(8, heads, 0.3).double(), leaves((5, queries, 8), (5, 6, 8))
-    mask = torch.arange(6) >= torch.arange(5)[:, None, None]
+    attention, (x, memory) = Attention(8, heads, 0.3).double(), leaves((100, queries, 8), (100, 6, 8))
+    mask = torch.arange(6) >= torch.arange(100)[:, None, None] % 5
 
     def plain():
         parts = attention.query(x), *attention.key_value(memory).chunk(2, -1)
@@ -52,7 +52,7 @@ def test_attention_with_dropout(queries, heads):
 
 
 @pytest.mark.parametrize("mask", [None, torch.ones(1, 4, 4).tril().bool()], ids=["open", "causal"])
-@pytest.mark.parametrize("batch", [1, 5])
+@pytest.mark.parametrize("batch", [1, 100])
 def test_self_attention_trains_on_what_it_gives(batch, mask):
     attention, (x,) = Attention(8, 2, 0.0).double(), leaves((batch, 4, 8))
     trains, gives = (
@@ -60,6 +60,7 @@ def test_self_attention_trains_on_what_it_gives(batch, mask):
         for mode in (True, False)
     )
     assert_close(trains, gives)
+    assert trains[0].is_contiguous()
 
 
 @pytest.mark.parametrize("at", [None, torch.arange(1, 300, 2), torch.tensor([7, 8, 200])], ids=["all", "half", "few"])
