@@ -11,9 +11,10 @@ from lightning.pytorch import Callback, Trainer
 from torch.testing import assert_close
 
 from appbench import NextAppModule, Schema, UserError
-from appbench.models.stap import STAP, STAPCounter, attention
+from appbench.models.stap import STAP, STAPCounter, attention, kernel
 from appbench.models.stap.shuffle import Shuffle
-from appbench.models.stap.tokens import rotations
+from appbench.models.stap.stream import OneEvent
+from appbench.models.stap.tokens import Inputs, rotations
 from appbench.testing.contract import LOG, ModelContract, all_scores
 from appbench.testing.planted import planted_log
 from appbench.training.trainer import Stopping, train
@@ -144,6 +145,16 @@ def test_long_windows_with_scattered_targets_agree_with_a_stream_that_is_seldom_
     expected = all_scores(model, replace(part, targets=part.targets[chosen]))
     assert_close(torch.stack(streamed), expected, rtol=0, atol=1e-4)
     assert stream.device == torch.device("cpu")
+
+
+@both
+@torch.no_grad()
+def test_the_kernel_makes_the_same_tokens_on_any_day_and_after_any_apps(kind):
+    random, transformer = np.random.default_rng(0), untrained(kind).network()
+    rows = random.integers([0, 0, 0, 0, 0, 0, -1, -1], [2**31, 900, 2**31, 50, 9000, 3, 3, 3], (200, 8))
+    rows[:, 1] += rows[:, 0]
+    tokens = np.stack([kernel.embed(row, *OneEvent(transformer).embed) for row in rows])
+    assert_close(torch.from_numpy(tokens), transformer.embed(Inputs.of_rows(torch.from_numpy(rows))), rtol=0, atol=1e-5)
 
 
 @both

@@ -1,4 +1,4 @@
-"""`Layer`'s arithmetic for a stream, compiled: on two tokens, calling torch's operators costs more than the maths."""
+"""The Transformer for a stream, compiled: on two tokens, calling torch's operators costs more than the maths."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from appbench.models.stap.tokens import DAY, LENGTH_RATES, WAVES
+from appbench.models.stap.tokens import DAY, FLAGS, LENGTH_RATES, WAVES
 
 Floats = NDArray[np.float32]
 Affine = tuple[Floats, Floats]
@@ -18,18 +18,25 @@ _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @_compiled
-def waves(first: int, last: int, local: int, depth: int, gap: int) -> Floats:
-    """[1, 2, WAVES] as `Inputs.waves`."""
-    rates, half = len(LENGTH_RATES), WAVES // 2
-    result = np.empty((1, 2, WAVES), np.float32)
+def embed(row: NDArray[np.int64], tables: Floats, fuse: Affine) -> Floats:
+    """[2, width] as `Embedding`, from the columns of `Inputs`."""
+    first, last, local, depth, gap = row[:5]
+    recent, rates, half = row[5:], len(LENGTH_RATES), WAVES // 2
+    features = np.empty((2, WAVES + FLAGS), np.float32)
     for token, dwell in enumerate((0, last - first)):
         for i in range(half):
             if i:
                 angle = np.log1p(max(0, (dwell, gap, depth)[(i - 1) // rates])) * LENGTH_RATES[(i - 1) % rates]
             else:
                 angle = (local + dwell) % DAY * (2 * np.pi / DAY)
-            result[0, token, i], result[0, token, half + i] = np.sin(angle), np.cos(angle)
-    return result
+            features[token, i], features[token, half + i] = np.sin(angle), np.cos(angle)
+        flags = token == 1, recent[0] == recent[1], recent[0] == recent[2], (local // DAY + 3) % 7 > 4
+        for i, flag in enumerate(flags):
+            features[token, WAVES + i] = flag
+    x = _linear(features, fuse)
+    for back, token, i in np.ndindex(len(tables), 2, x.shape[1]):
+        x[token, i] += tables[back, recent[back], i]
+    return x
 
 
 @_compiled

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from appbench.models.stap.settings import SharedSettings
-from appbench.models.stap.tokens import WAVES, Inputs, upload
-from appbench.models.stap.transformer import Layer, Network
+from appbench.models.stap.tokens import FLAGS, WAVES
+from appbench.models.stap.transformer import Embedding, Layer, Network
 
 SHORTEST_PERIOD, LONGEST_PERIOD = 6, 6e7  # of RoPE, in seconds
 
@@ -45,9 +45,11 @@ class STAPNetwork(Network):
         still = pairs // 4  # these match indices however far apart their tokens are
         self.frequencies = np.pad(1 / np.geomspace(SHORTEST_PERIOD, LONGEST_PERIOD, pairs - still), (0, still))
 
-    def embed(self, inputs: Inputs, waves: Tensor) -> Tensor:
-        index, waves = (upload(values, self.gain.device) for values in (inputs.recent[:, :1], waves))
-        return F.embedding(index, self.indices) + self.actions + self.fuse(waves)
+    def embedding(self) -> Embedding:
+        """Of the flags it reads only the first, which tells a close from an open."""
+        opens, closes = self.actions
+        flags = F.pad((closes - opens)[:, None], (0, FLAGS - 1))
+        return Embedding(self.indices[None], (torch.cat([self.fuse.weight, flags], 1), self.fuse.bias + opens))
 
     def readout(self) -> tuple[Tensor, None]:
         """The output is tied to the input's vectors."""

@@ -26,7 +26,7 @@ class OneEvent:
     """A `Transformer` for the two tokens of a single event, on the CPU. It shares the weights."""
 
     def __init__(self, transformer: Transformer) -> None:
-        self.embed, self.frequencies = transformer.embed, transformer.frequencies.numpy()
+        self.embed, self.frequencies = _arrays(transformer.embed), transformer.frequencies.numpy()
         self.layers = [_arrays(layer[1:]) for layer in transformer.layers]
         weight, bias = transformer.head
         self.gain, self.head = _arrays((transformer.gain, (weight, torch.zeros(len(weight)) if bias is None else bias)))
@@ -35,9 +35,7 @@ class OneEvent:
         """The logits after the window's `event`, whose keys and values it writes to an `Instance`'s `cache`."""
         from appbench.models.stap import kernel  # Numba is slow to load, and a history taken in at once needs none
 
-        inputs, waves = Inputs.of_rows(torch.from_numpy(np.array([row]))), kernel.waves(*row[:5])
-        x = self.embed(inputs, torch.from_numpy(waves)).numpy()[0]
-        turn = kernel.rotations((row[0], row[1]), self.frequencies)
+        x, turn = kernel.embed(np.array(row), *self.embed), kernel.rotations((row[0], row[1]), self.frequencies)
         for layer, ((keys,), (values,)) in zip(self.layers, cache.numpy(), strict=True):
             x = kernel.layer(x, turn, keys, values, 2 * event, int(layer is self.layers[-1]), *layer)
         return torch.from_numpy(kernel.logits(x, self.gain, self.head)[0])
@@ -169,4 +167,5 @@ class ISWI(Stream):
         if len(self.instances) == 2:
             return self.instances.popleft().cache
         config = self.config
-        return torch.empty(config.layers, 2, 1, config.heads, config.context, config.head_width)
+        shape = config.layers, 2, 1, config.heads, config.context, config.head_width
+        return torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages, which are quicker to read

@@ -9,6 +9,8 @@ from torch import Tensor
 DAY = 86_400
 LENGTH_RATES = (0.4, 0.8, 1.6)  # of the waves that code the logarithm of a length
 WAVES = 2 * (1 + 3 * len(LENGTH_RATES))
+FLAGS = 4  # whether the token is a close, its app is the previous or the one before, and it is the weekend
+OPEN_AND_CLOSE = torch.tensor([[0.0, 1, 1, 1], [1, 1, 1, 1]])
 
 
 class Inputs(NamedTuple):
@@ -38,6 +40,11 @@ class Inputs(NamedTuple):
     @property
     def weekend(self) -> Tensor:
         return (self.local // DAY + 3) % 7 > 4
+
+    def features(self) -> Tensor:
+        """[events, 2, WAVES + FLAGS]"""
+        flags = torch.cat([self.recent[:, :1] == self.recent, self.weekend[:, None]], 1)[:, None] * OPEN_AND_CLOSE
+        return torch.cat([self.waves(), flags], 2)
 
     def waves(self) -> Tensor:
         """[events, 2, WAVES] sines and cosines of the time of day, the dwell, the gap and the depth in the session."""

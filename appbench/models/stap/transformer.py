@@ -21,6 +21,22 @@ AttendInLayer = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """The same, after the number of the layer."""
 
 
+class Embedding(NamedTuple):
+    """The weights that make an event's tokens."""
+
+    tables: Tensor
+    """[1 to 3, indices, width] for the event's app, and then those before it. Index -1 is the last row."""
+    fuse: Affine
+    """Of the tokens' features."""
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        """[events, 2, width]"""
+        _, indices, _ = self.tables.shape
+        recent, features = (upload(each, self.tables.device) for each in (inputs.recent % indices, inputs.features()))
+        apps = sum(F.embedding(recent[:, back, None], table) for back, table in enumerate(self.tables))
+        return apps + F.linear(features, *self.fuse)
+
+
 class Layer(NamedTuple):
     """One block's weights, and what it does with them."""
 
@@ -47,8 +63,7 @@ class Layer(NamedTuple):
 class Transformer(NamedTuple):
     """A network's weights, assembled once for any number of calls."""
 
-    embed: Callable[[Inputs, Tensor], Tensor]
-    """Gives [events, 2, width]."""
+    embed: Embedding
     frequencies: Tensor
     layers: list[Layer]
     gain: Tensor
@@ -57,7 +72,7 @@ class Transformer(NamedTuple):
 
     def __call__(self, inputs: Inputs, rows: Tensor | slice, attend: AttendInLayer) -> Tensor:
         """[rows, indices] logits at some of the tokens. The last layer has queries for those alone."""
-        x = self.embed(inputs, inputs.waves()).flatten(0, 1)
+        x = self.embed(inputs).flatten(0, 1)
         turn = upload(rotations(inputs.time.flatten(), self.frequencies), x.device)
         for depth, layer in enumerate(self.layers):
             x = layer(x, turn, partial(attend, depth), rows if layer is self.layers[-1] else slice(None))
@@ -75,8 +90,8 @@ class Network(nn.Module, ABC):
     gain: nn.Parameter
 
     @abstractmethod
-    def embed(self, inputs: Inputs, waves: Tensor) -> Tensor:
-        """[events, 2, width] the tokens. `waves` are those of the `inputs`."""
+    def embedding(self) -> Embedding:
+        """The weights that make the tokens."""
 
     @abstractmethod
     def readout(self) -> tuple[Tensor, Tensor | None]:
@@ -84,7 +99,7 @@ class Network(nn.Module, ABC):
 
     def forward(self) -> Transformer:
         layers = [block() for block in self.blocks]
-        return Transformer(self.embed, torch.from_numpy(self.frequencies), layers, self.gain, self.readout())
+        return Transformer(self.embedding(), torch.from_numpy(self.frequencies), layers, self.gain, self.readout())
 
 
 def rms_norm(x: Tensor, gain: Tensor) -> Tensor:

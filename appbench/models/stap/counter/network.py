@@ -2,17 +2,15 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional as F
 
 from appbench.models.stap.counter.blocks import GUESS, Block, CodeLinear, Slots
 from appbench.models.stap.counter.settings import Settings
-from appbench.models.stap.tokens import DAY, WAVES, Inputs, upload
-from appbench.models.stap.transformer import Affine, Network
+from appbench.models.stap.tokens import DAY, FLAGS, WAVES
+from appbench.models.stap.transformer import Affine, Embedding, Network
 
 PERIOD_RANGE = 30_000  # of RoPE's longest period to its shortest: from minutes to months
-FLAGS = 4  # whether the token is a close, its app is the previous or the one before, and it is the weekend
-OPEN_AND_CLOSE = torch.tensor([[0.0, 1, 1, 1], [1, 1, 1, 1]])
 
 
 class Tokens(nn.Module):
@@ -30,12 +28,12 @@ class Tokens(nn.Module):
             self.fuse.weight.mul_(0.5)[:code] = 0
             self.fuse.bias.zero_()
 
-    def forward(self, inputs: Inputs, waves: Tensor) -> Tensor:
-        device, recent = self.codes.device, inputs.recent
-        flags = torch.cat([recent[:, :1] == recent, inputs.weekend[:, None]], 1)[:, None] * OPEN_AND_CLOSE
-        features = torch.cat([waves, flags], 2)
-        codes = self.codes[upload(recent, device)].view(len(recent), 1, -1).expand(-1, 2, -1)
-        return torch.cat([codes, self.fuse(upload(features, device))], 2)
+    def forward(self) -> Embedding:
+        code = self.codes.shape[1]
+        start = GUESS * code  # of the fused features
+        rest = start + self.fuse.out_features - code
+        tables = torch.stack([F.pad(self.codes, (slot * code, rest - slot * code)) for slot in range(GUESS)])
+        return Embedding(tables, (F.pad(self.fuse.weight, (0, 0, start, 0)), F.pad(self.fuse.bias, (start, 0))))
 
 
 class CounterNetwork(Network):
@@ -54,8 +52,8 @@ class CounterNetwork(Network):
         periods = DAY * PERIOD_RANGE ** ((np.arange(steps + 1) - round(0.6 * steps)) / steps)
         self.frequencies = np.pad(1 / periods, (code, 0))
 
-    def embed(self, inputs: Inputs, waves: Tensor) -> Tensor:
-        return self.tokens(inputs, waves)
+    def embedding(self) -> Embedding:
+        return self.tokens()
 
     def readout(self) -> Affine:
         """The output is tied to the input's codes."""
