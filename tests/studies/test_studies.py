@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -11,6 +12,7 @@ from appbench.cli import main
 from appbench.results.run import Costs
 from appbench.studies import Study, definition, figure
 from appbench.studies.drawings import DRAWINGS
+from appbench.studies.drawings.boards import curves
 from datamodules import open_dataset, prepare
 from datamodules.datasets.demo import Demo
 
@@ -94,6 +96,16 @@ def test_every_study_runs(name, folder, monkeypatch):
         assert summary["other to log: state"].to_list() == ["done"] * 2 and (findings.folder / "index.html").exists()
         assert [arm.rows[1].figures["trained_on"] for arm in findings.arms] == ["log", "other"] * 2
         assert len({arm.rows[1].records[0].key for arm in findings.arms}) == 2
+
+
+def test_a_run_that_never_learns_has_no_onset():
+    def row(label, *runs):
+        recorded = [[{"loss": 1.0, "mrr@5": score} for score in run] for run in runs]
+        return SimpleNamespace(label=label, records=[SimpleNamespace(curve=curve) for curve in recorded])
+
+    rows = [row("short", [20, 37, 40], [4, 8, 7]), row("long", [4, 5, 28])]
+    table = curves(SimpleNamespace(arms=[SimpleNamespace(rows=rows)], source="made up")).table
+    assert table["onset"].to_list() == [2, None, 3]
 
 
 def test_the_listing_the_docs_and_the_checkout_have_every_study(capsys):

@@ -9,7 +9,7 @@ from appbench.modeling.ranks import GOAL
 from appbench.studies.context import StudyContext
 from appbench.studies.figure import StudyFigure, panels
 
-ONSET = 0.9
+ONSET, LEARNED = 0.9, 0.5  # shares of the best score: of the run, and of the whole study
 _SHOWN = ("acc@1", GOAL)
 _COLOURS = {"better": "tab:green", "worse": "tab:red", "reference": "black"}
 _TESTED = (
@@ -111,5 +111,9 @@ def curves(context: StudyContext) -> StudyFigure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     scores.legend()
     table = pl.DataFrame(found, ["row", "run", "epochs", "onset", "first", "best"], orient="row")
-    caption = f"The onset is the first epoch with {ONSET:.0%} of the run's best validation MRR@5."
+    table = table.with_columns(pl.when(pl.col("best") >= LEARNED * pl.col("best").max()).then("onset"))
+    caption = (
+        f"The onset is the first epoch with {ONSET:.0%} of the run's best validation MRR@5. "
+        f"A run that stays under {LEARNED:.0%} of the study's best has none."
+    )
     return StudyFigure(table, figure, caption, context.source)
