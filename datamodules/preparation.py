@@ -4,7 +4,6 @@ import copy
 import inspect
 import warnings
 from dataclasses import asdict
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
@@ -12,6 +11,7 @@ from zipfile import BadZipFile
 from datamodules.errors import UserError, did_you_mean
 from datamodules.event_log import EventLog
 from datamodules.log_options import LogOptions
+from datamodules.plug_ins import registered_in
 from datamodules.protocol import Protocol, as_protocol
 from datamodules.storage import cache_dir, digest
 from datamodules.user_code import UserCode, split_reference
@@ -23,7 +23,7 @@ DEFAULT_DATASET = "demo"
 
 
 def registered_datasets() -> list[str]:
-    return sorted(entry_points(group="appbench.datasets").names)
+    return sorted(registered_in("appbench.datasets").names)
 
 
 def open_dataset(
@@ -83,7 +83,7 @@ def _find(name: str) -> Any:
             f"There is no dataset {name!r}.{did_you_mean(name, names)} "
             f"Choose from {', '.join(names)}, or give file.py:Class, or a log with --data."
         )
-    return entry_points(group="appbench.datasets")[name].load()
+    return registered_in("appbench.datasets")[name].load()
 
 
 def prepare(dataset: "Dataset", protocol: str | Protocol | None = None) -> EventLog:

@@ -3,8 +3,7 @@
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import lru_cache
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, EntryPoints
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from appbench.modeling.fingerprint import Fingerprint
 from appbench.modeling.source import source_digest
 from datamodules.errors import UserError, did_you_mean
+from datamodules.plug_ins import registered_in
 from datamodules.storage import digest
 from datamodules.user_code import OUR_PACKAGES, UserCode, split_reference
 
@@ -70,13 +70,7 @@ class ModelCode:
 
 
 def _entry_points() -> EntryPoints:
-    """A search reads every installed package's file, so it is repeated only once a folder of packages has changed."""
-    return _search(tuple((folder, folder.stat().st_mtime_ns) for folder in map(Path, sys.path) if folder.exists()))
-
-
-@lru_cache(1)
-def _search(_folders: object) -> EntryPoints:
-    return entry_points(group="appbench.models")
+    return registered_in("appbench.models")
 
 
 def has_plug_ins() -> bool:

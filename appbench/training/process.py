@@ -59,7 +59,10 @@ def seed_generators(seed: int) -> None:
     """Lightning's `seed_everything` does this too, but leaves the seed in the environment."""
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    if torch.accelerator.is_available():
+        torch.manual_seed(seed)
+    else:  # `manual_seed` formats a traceback for each kind of device that has yet to start
+        torch.default_generator.manual_seed(seed)
 
 
 def find_devices(name: str) -> list[torch.device]:
