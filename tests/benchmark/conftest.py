@@ -1,10 +1,12 @@
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+from appbench.benchmark import tasks
 from appbench.cli import main
 from appbench.testing import planted_log
 
@@ -19,6 +21,12 @@ def write_log(path, seed=0, prefix=""):
 def _interruptible():
     """A shell's background job ignores Ctrl-C, and so would the commands that these tests start."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def _brief_profiling(monkeypatch):
+    """Latencies from a few calls, which is enough where no test reads how long they took."""
+    monkeypatch.setattr(tasks, "measure_costs", partial(tasks.measure_costs, seconds=0))
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def browser():
         path = shutil.which("chromium") or playwright.chromium.executable_path
         if not Path(path).exists():
             stop = pytest.fail if os.environ.get("APPBENCH_REQUIRE_BROWSER") else pytest.skip
-            stop("needs Chromium, which .ci/install-chromium installs")
+            stop("needs Chromium: run .ci/install-chromium, or `playwright install chromium`")
         yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
