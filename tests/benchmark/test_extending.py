@@ -165,7 +165,9 @@ def test_a_dataset_as_an_object_or_an_entry_point_is_read_afresh_after_an_edit(s
 
 
 SCRIPT = """
-import glob, os, sys, torch, appbench
+import sys, torch, appbench
+
+BOOST = float(sys.argv[1])
 
 class Mine(appbench.NextAppModule):
     class Config(appbench.WindowConfig):
@@ -176,27 +178,24 @@ class Mine(appbench.NextAppModule):
         return BOOST * torch.nn.functional.one_hot((batch.app[:, -1] + self.config.step) % 12, 12).float()
 
 if __name__ == "__main__":
-    jobs, *boosts = map(int, sys.argv[1:])
-    for BOOST in boosts:
-        table = appbench.bench(data="log.csv", protocol="launch", models={"Next": Mine}, out="out", jobs=jobs)
-        written = max(os.stat(path).st_mtime_ns for path in glob.glob("out/runs/*/run.json"))
-        print(table["model"].item(), round(table["acc@1"].item()), written)
+    table = appbench.bench(data="log.csv", protocol="launch", models={"Next": Mine}, out="out", jobs=int(sys.argv[2]))
+    print(table["model"].item(), round(table["acc@1"].item()))
 """
 
 
-def test_a_scripts_class_runs_in_other_processes_and_again_only_when_it_changes(project):
+def test_a_scripts_class_runs_in_other_processes_and_again_only_when_it_changes(project, stamps):
     Path("script.py").write_text(SCRIPT)
 
     def run(*arguments):
-        printed = subprocess.check_output([sys.executable, "script.py", *arguments])
-        return [line.split() for line in printed.splitlines()]
+        return subprocess.run([sys.executable, "script.py", *arguments], stdout=subprocess.PIPE, check=True).stdout
 
     data = OwnLogDataModule("log.csv")
     app, targets = data.log.app, data.split.test
     expected = [b"Next", b"%.0f" % (100 * (app[targets] == (app[targets - 1] + 1) % 12).mean())]
-    (first,), (again, changed) = run("2", "1"), run("1", "1", "-1")
-    assert first[:2] == expected and again == first
-    assert int(changed[1]) < 5
+    assert run("1", "2").split() == expected
+    before = stamps()
+    assert (run("1", "1").split(), stamps()) == (expected, before)
+    assert int(run("-1", "1").split()[1]) < 5
 
 
 def test_rows_take_names_and_settings_of_their_own(bench):

@@ -63,7 +63,7 @@ def wait_until(condition, process):
 
 def test_kills_and_interrupts_lose_and_repeat_nothing(bench, stamps):
     expected, finished, pauses = bench(*WORK, out="whole"), {}, random.Random(0)
-    for number in (signal.SIGKILL, signal.SIGINT):
+    for number in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
         process = start()
         wait_until(lambda known=finished: len(stamps()) > len(known) + 1, process)
         time.sleep(pauses.uniform(0, 0.05))

@@ -18,18 +18,17 @@ from appbench.training import tuning
 SCRIPT = """
 import json, sys, appbench.cli
 for command in sys.argv[1:]:
-    sys.argv = ["appbench", *command.split()]
-    assert appbench.cli.main() == 0
+    assert appbench.cli.main(command.split()) == 0
 print(json.dumps(list(sys.modules)))
 """
 
 
 def in_a_new_process(*commands):
-    """What the commands print, the modules that they import, and their standard error."""
+    """What the commands print, and the modules that they import. Optuna, which loads late, must stay quiet."""
     done = subprocess.run([sys.executable, "-c", SCRIPT, *commands], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "A new study created" not in done.stderr, done.stderr
     *printed, modules = done.stdout.splitlines()
-    return printed, set(json.loads(modules)), done.stderr
+    return printed, set(json.loads(modules))
 
 
 def test_a_command_with_nothing_left_to_do_imports_no_torch_or_optuna(project):
@@ -37,20 +36,22 @@ def test_a_command_with_nothing_left_to_do_imports_no_torch_or_optuna(project):
     Path("two.toml").write_text(f"models = 'all'\ndraw = ['matrix']\n{arms}")
     options = "--data log.csv --models mru,markov --set order=1 --trials 2 --device cpu --out out"
     commands = f"study two.toml {options}", f"bench {options} --jobs 2", "preload out"
-    first, imported, said = in_a_new_process(*commands)
-    again, imported_again, _ = in_a_new_process(*commands)
-    assert "A new study created" not in said  # Optuna loads late, and must still be quiet
+    (first, imported), (again, imported_again) = in_a_new_process(*commands), in_a_new_process(*commands)
     assert "torch" in imported and not {"torch", "optuna", "numba"} & imported_again
     assert "markov (order=1)" in " ".join(again)
     assert again[-20:] == first[-20:]
 
 
-def test_predict_imports_no_other_part_of_appbench_and_no_other_model_and_ends_quietly(project):
-    _, imported, said = in_a_new_process("predict --data log.csv")
-    assert said == "habit-pretrained, trained on gesis and ubiqlog\n"
+def test_predict_imports_no_other_part_of_appbench_and_no_other_model(project):
+    _, imported = in_a_new_process("predict --data log.csv")
     parts = "appbench.reports", "appbench.tracking", "appbench.studies", "appbench.training.trainer", "baselines"
     assert not {*parts, "appbench.models.misapp", "appbench.models.stap", "optuna", "wandb", "plotly"} & imported
     assert "appbench.models.habit" in imported
+
+
+def test_a_command_that_imports_torch_ends_in_silence():
+    done = subprocess.run([sys.executable, "-m", "appbench", "models", "markov"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_finished_search_is_taken_over_only_while_it_would_come_out_the_same(bench, monkeypatch):

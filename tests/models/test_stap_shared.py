@@ -153,7 +153,8 @@ def test_the_kernel_makes_the_same_tokens_on_any_day_and_after_any_apps(kind):
     random, transformer = np.random.default_rng(0), untrained(kind).network()
     rows = random.integers([0, 0, 0, 0, 0, 0, -1, -1], [2**31, 900, 2**31, 50, 9000, 3, 3, 3], (200, 8))
     rows[:, 1] += rows[:, 0]
-    tokens = np.stack([kernel.embed(row, *OneEvent(transformer).embed) for row in rows])
+    weights = OneEvent(transformer).embed
+    tokens = np.stack([kernel.embed(row, *weights) for row in rows])
     assert_close(torch.from_numpy(tokens), transformer.embed(Inputs.of_rows(torch.from_numpy(rows))), rtol=0, atol=1e-5)
 
 
